@@ -1,0 +1,48 @@
+"""Exceptions that name the part at fault."""
+
+import functools
+from typing import Any
+
+
+class PartError(Exception):
+    """A part failed; `part` is its name.
+
+    When the part itself raised, this is also an instance of that exception's class, so existing
+    `except` clauses still catch it.
+    """
+
+    def __init__(self, part: str, problem: str) -> None:
+        Exception.__init__(self, part, problem)
+        self.part, self.problem = part, problem
+
+    def __str__(self) -> str:
+        return f"part {self.part!r}: {self.problem}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kind = NonFiniteError if isinstance(self, NonFiniteError) else PartError
+        return kind, (self.part, self.problem)
+
+
+class NonFiniteError(PartError, FloatingPointError, ValueError):
+    """A part produced NaN or infinity."""
+
+
+class CompositionError(TypeError, ValueError):
+    """Two morphisms do not compose."""
+
+
+@functools.lru_cache(maxsize=64)
+def _also(kind: Any) -> type[PartError]:
+    return type("PartError", (PartError, kind), {"__module__": "paralearn"})
+
+
+def blame(name: str, error: Exception) -> PartError:
+    """Restate `error` as the fault of the part called `name`."""
+    if isinstance(error, PartError):
+        return type(error)(f"{name}/{error.part}", error.problem)
+    problem = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
+    kind: Any = type(error)
+    try:
+        return _also(kind)(name, problem)
+    except Exception:  # Some exception classes cannot be subclassed or built this way.
+        return PartError(name, problem)

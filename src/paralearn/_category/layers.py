@@ -1,0 +1,233 @@
+"""The boxes that a network's layer becomes: an affine map and an activation (Section 4)."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .arrays import Array, Tree, join_flat, whole_number
+from .boxes import Batch, Function
+from .registry import saveable
+from .spaces import R, Space, as_space
+from .values import Batches
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "identity": lambda x: x,
+    "sigmoid": jax.nn.sigmoid,
+    "tanh": jnp.tanh,
+    "relu": jax.nn.relu,
+    "leaky_relu": jax.nn.leaky_relu,
+    "elu": jax.nn.elu,
+    "gelu": functools.partial(jax.nn.gelu, approximate=False),
+    "silu": jax.nn.silu,
+    "softplus": jax.nn.softplus,
+    "sin": jnp.sin,
+}
+
+# The variance of a weight, from the numbers of edges into its target and out of its source.
+VARIANCES: dict[str, Callable[[Any, Any], Any]] = {
+    "glorot": lambda fan_in, fan_out: 2 / (fan_in + fan_out),
+    "he": lambda fan_in, fan_out: 2 / fan_in,
+    "lecun": lambda fan_in, fan_out: 1 / fan_in,
+    "zeros": lambda fan_in, fan_out: 0 * fan_in,
+}
+
+
+def check_scheme(scheme: Any) -> None:
+    if not isinstance(scheme, str) or scheme not in VARIANCES:
+        raise ValueError(f"unknown init {scheme!r}; use one of {', '.join(VARIANCES)}")
+
+
+def draw_weights(
+    seed: int, shape: tuple[int, ...], scheme: str, fan_in: Any, fan_out: Any
+) -> Array:
+    """Uniform weights of the scheme's variance. NumPy draws them, so that nothing compiles."""
+    unit = 2 * np.random.default_rng(seed).random(shape, np.float32) - 1
+    return unit * np.sqrt(3 * VARIANCES[scheme](fan_in, fan_out)).astype(np.float32)
+
+
+def shapes(**named: tuple[int, ...]) -> Tree:
+    """A template of float32 arrays."""
+    return {name: jax.ShapeDtypeStruct(shape, np.float32) for name, shape in named.items()}
+
+
+@saveable("para.dense")
+@dataclass(frozen=True)
+class Dense(Function):
+    """a @ W + b."""
+
+    n: int
+    m: int
+    scheme: str = "glorot"
+    name: str = "dense"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dom", R(whole_number(self.n, "a dense layer's inputs", 1)))
+        object.__setattr__(self, "cod", R(whole_number(self.m, "a dense layer's outputs", 1)))
+        check_scheme(self.scheme)
+
+    def init(self, seed: int) -> Tree:
+        weights = draw_weights(seed, (self.n, self.m), self.scheme, self.n, self.m)
+        return {"W": weights, "b": np.zeros(self.m, np.float32)}
+
+    def template(self) -> Tree:
+        return shapes(W=(self.n, self.m), b=(self.m,))
+
+    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
+        return (inputs[0] @ state["W"] + state["b"],)
+
+    def to_vector(self, state: Tree) -> Array:
+        return join_flat([state["W"].T, state["b"]])
+
+    def from_vector(self, state: Tree, vector: Array) -> Tree:
+        return {"W": vector[: -self.m].reshape(self.m, self.n).T.copy(), "b": vector[-self.m :]}
+
+
+@saveable("nnet.layer")
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A set of connections C ⊆ [n] × [m], as (source, target) rows sorted by target, then source.
+
+    `edges` is None for the full layer, which needs no list.
+    """
+
+    n: int
+    m: int
+    edges: np.ndarray | None
+
+    def __post_init__(self) -> None:
+        for side in ("n", "m"):
+            width = whole_number(getattr(self, side), "a layer's width")
+            if width >= 2**31:
+                raise ValueError(f"a layer's width must be under 2**31; got {width}")
+            object.__setattr__(self, side, width)
+        if self.edges is not None:
+            edges = _sorted_edges(self.n, self.m, self.edges)
+            object.__setattr__(self, "edges", None if len(edges) == self.n * self.m else edges)
+
+    def __len__(self) -> int:
+        return self.n * self.m if self.edges is None else len(self.edges)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Layer) or (self.n, self.m) != (other.n, other.m):
+            return False
+        return self.edges is other.edges or np.array_equal(self.edges, other.edges)  # type: ignore[arg-type]
+
+    def __hash__(self) -> int:
+        return hash((self.n, self.m, len(self)))
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        if self.edges is None:
+            return np.tile(np.arange(self.n, dtype=np.int32), self.m)
+        return self.edges[:, 0]
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        if self.edges is None:
+            return np.repeat(np.arange(self.m, dtype=np.int32), self.n)
+        return self.edges[:, 1]
+
+
+def _sorted_edges(n: int, m: int, given: Any) -> np.ndarray:
+    try:
+        edges = np.asarray(given if hasattr(given, "shape") else list(given))
+    except (TypeError, ValueError):
+        raise ValueError("edges must be a list of (source, target) pairs") from None
+    if edges.size == 0:
+        edges = np.zeros((0, 2), np.int32)
+    if edges.ndim != 2 or edges.shape[1] != 2 or edges.dtype.kind not in "iuf":
+        raise ValueError(
+            f"edges must be (source, target) pairs of whole numbers; got {edges.dtype} values "
+            f"of shape {edges.shape}. For a mask of shape (n, m), pass numpy.argwhere(mask)"
+        )
+    good = (edges >= 0) & (edges < (n, m))
+    if edges.dtype.kind == "f":
+        good &= edges == np.floor(edges)
+    if not good.all():
+        i = int(np.argmin(good.all(axis=1)))
+        raise ValueError(
+            f"edge {i}, {tuple(edges[i].tolist())}, is out of range: sources are whole numbers "
+            f"from 0 to {n - 1}, and targets from 0 to {m - 1}"
+        )
+    keys = edges[:, 1].astype(np.int64) * n + edges[:, 0].astype(np.int64)
+    ordered = np.sort(keys)
+    if (repeats := ordered[1:] == ordered[:-1]).any():
+        first, second = np.flatnonzero(keys == ordered[np.argmax(repeats)])[:2]
+        raise ValueError(f"edge {second}, {tuple(edges[second].tolist())}, repeats edge {first}")
+    result = np.empty((len(ordered), 2), np.int32, order="F")
+    result[:, 1], result[:, 0] = np.divmod(ordered, max(n, 1))
+    result.flags.writeable = False
+    return result
+
+
+@saveable("para.sparse")
+@dataclass(frozen=True)
+class Sparse(Function):
+    """(Σᵢ wⱼᵢ xᵢ + bⱼ)ⱼ, with one weight per connection, in the layer's order."""
+
+    layer: Layer
+    scheme: str = "glorot"
+    name: str = "sparse"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.layer, Layer):
+            raise TypeError(f"a sparse box needs a layer; got {self.layer!r}")
+        object.__setattr__(self, "dom", R(self.layer.n))
+        object.__setattr__(self, "cod", R(self.layer.m))
+        check_scheme(self.scheme)
+
+    def init(self, seed: int) -> Tree:
+        layer = self.layer
+        fans = (
+            np.bincount(ends).astype(np.float32)[ends] for ends in (layer.targets, layer.sources)
+        )
+        weights = draw_weights(seed, (len(layer),), self.scheme, *fans)
+        return {"W": weights, "b": np.zeros(layer.m, np.float32)}
+
+    def template(self) -> Tree:
+        return shapes(W=(len(self.layer),), b=(self.layer.m,))
+
+    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
+        layer = self.layer
+        if not len(layer):
+            return (jnp.broadcast_to(state["b"], (batch.rows, layer.m)),) if layer.m else ()
+        terms = jnp.asarray(inputs[0]).T[layer.sources] * state["W"][:, None]
+        sums = jax.ops.segment_sum(terms, layer.targets, layer.m, indices_are_sorted=True)
+        return (sums.T + state["b"],)
+
+
+@saveable("para.activation")
+@dataclass(frozen=True)
+class Activation(Function):
+    """σ on each coordinate: a name in `ACTIVATIONS`, or a function of one number."""
+
+    function: str | Callable[[Array], Array]
+    dom: Space
+    name: str
+    stateless = True
+
+    def __post_init__(self) -> None:
+        activation_name(self.function)
+        if not all(wire.numeric for wire in as_space(self.dom, "an activation's space")):
+            raise TypeError(f"an activation needs numbers on its wires; got {self.dom}")
+        object.__setattr__(self, "cod", self.dom)
+
+    def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
+        function = self.function
+        sigma = ACTIVATIONS[function] if isinstance(function, str) else jnp.vectorize(function)
+        return tuple(sigma(x) for x in inputs)
+
+
+def activation_name(function: Any) -> str:
+    if callable(function):
+        return "activation"
+    if not isinstance(function, str) or function not in ACTIVATIONS:
+        known = ", ".join(ACTIVATIONS)
+        raise ValueError(f"unknown activation {function!r}; use one of {known}, or a function")
+    return function

@@ -1,0 +1,79 @@
+"""Identities, swaps, and diagrams wired by hand."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .arrays import whole_number
+from .boxes import Box
+from .diagram import Diagram
+from .faults import CompositionError
+from .graph import Builder, Misfit
+from .learn import Learner
+from .para import Para
+from .spaces import Space, as_space
+
+
+class Wires(Learner, Para):
+    """A diagram with no parts, which is a morphism of both Learn and Para."""
+
+    _box_type = Box  # type: ignore[assignment]
+
+
+def permute(space: Space, order: Sequence[int]) -> Wires:
+    """Reorder wires: output i is input `order[i]`. Requests go back the same way."""
+    builder = Builder(as_space(space))
+    order = [whole_number(i, "a wire's position") for i in order]
+    if sorted(order) != list(builder.inputs):
+        raise ValueError(f"the order must list each of the {len(space)} wires once; got {order}")
+    return Wires.of(builder.finish(order))
+
+
+def identity(space: Space) -> Wires:
+    """(1, id, !, π₂): passes values forward and requests back."""
+    return permute(space, range(len(as_space(space))))
+
+
+def swap(first: Space, second: Space) -> Wires:
+    """The braiding `first @ second → second @ first`."""
+    n, m = len(as_space(first)), len(as_space(second))
+    return permute(first @ second, [*range(n, n + m), *range(n)])
+
+
+class Wiring:
+    """Builds a diagram wire by wire, where swaps would be tedious.
+
+    `inputs` are the first wires, `add` places a diagram and returns its output wires, and
+    `finish` names the outputs. Each wire is read exactly once.
+    """
+
+    def __init__(self, dom: Space) -> None:
+        self._builder = Builder(as_space(dom))
+        self._kind: Diagram = identity(Space.of(()))
+        self.inputs = self._builder.inputs
+        self._unread = set(self.inputs)
+
+    def add(self, diagram: Diagram, *wires: int) -> tuple[int, ...]:
+        kind = self._kind._kind_with(diagram)
+        given = self._space(wires)
+        try:
+            inputs = self._builder.regroup(wires, diagram.dom)
+        except Misfit:
+            raise CompositionError(f"{diagram!r} takes {diagram.dom}, not {given}") from None
+        outputs = self._builder.graph(diagram.graph, inputs)
+        self._unread.difference_update(wires)
+        self._unread.update(outputs)
+        if kind is not type(self._kind):
+            self._kind = diagram
+        return outputs
+
+    def finish(self, *wires: int) -> Any:
+        """The Para or Learner with these output wires."""
+        self._space(wires)
+        if left := self._unread.difference(wires):
+            raise ValueError(f"wire {min(left)} is never read; discard it explicitly")
+        return self._kind.of(self._builder.finish(wires))
+
+    def _space(self, wires: Sequence[int]) -> Space:
+        if len(set(wires)) < len(wires) or not self._unread.issuperset(wires):
+            raise ValueError(f"one of the wires {wires} is unknown or is read twice; copy it first")
+        return Space.of([self._builder.wires[w] for w in wires])

@@ -1,0 +1,1 @@
+"""Runs a diagram over many batches. The engine changes speed, never meaning."""

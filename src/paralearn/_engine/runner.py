@@ -1,0 +1,90 @@
+"""What `Model` needs from a back end, and the plain sweep as the simplest one."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._category import arrays, parameters
+from .._category.arrays import Array
+from .._category.boxes import Batch
+from .._category.graph import Graph
+from .._category.parameters import Params
+from .._category.sweep import Sweep
+from .._category.values import Batches
+
+
+class Examples(NamedTuple):
+    """Validated rows, one batch per wire."""
+
+    inputs: Batches
+    targets: Batches
+    rows: int
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return Examples(arrays.take(self.inputs, rows), arrays.take(self.targets, rows), len(rows))
+
+
+class Diverged(FloatingPointError):
+    """Some step of a chunk went non-finite. A replay finds which, and the part at fault."""
+
+
+class Runner:
+    """Runs the plain sweep, one box at a time. Other back ends must agree with it.
+
+    A runner holds no model's state, so models of one learner share it. Its results must not
+    depend on how steps are cut into chunks, because chunks are cut by the clock.
+    """
+
+    name = "sweep"
+
+    def __init__(self, graph: Graph, dtype: Any) -> None:
+        self.graph, self.dtype = graph, dtype
+        self.sweep = Sweep(graph, eager=True)
+
+    def pack(self, params: Params) -> Any:
+        """The state in this runner's own layout. It may share memory with `params`."""
+        return params
+
+    def unpack(self, state: Any) -> Params:
+        """The inverse of `pack`. It may share memory with `state`."""
+        return dict(state)
+
+    def checkpoint(self, state: Any) -> Any:
+        """A state to return to, safe even from a host part that changes its own in place."""
+        owners = self.graph.owners
+        hosts = [key for key, node in owners.items() if not node.box.traceable]
+        return {**state, **parameters.snapshot(self.graph, state, hosts)} if hosts else state
+
+    def most_steps(self, data: Examples, batch_size: int) -> int:
+        """The most steps that one call of `train` can take."""
+        return data.rows
+
+    def train(
+        self, state: Any, data: Examples, order: np.ndarray, batch_size: int
+    ) -> tuple[Any, np.ndarray]:
+        """Take one step on each `batch_size` rows of `order`, which it divides.
+
+        Returns the new state, leaving the old intact, and each step's summed loss.
+        """
+        losses = []
+        for rows in order.reshape(-1, batch_size):
+            state, loss = self.step(state, data.take(rows))
+            losses.append(loss)
+        return state, np.array(losses, np.float64)
+
+    def step(self, state: Any, data: Examples) -> tuple[Any, Array]:
+        batch = Batch(data.rows, self.dtype, training=True)
+        step = self.sweep.step(state, data.inputs, data.targets, batch)
+        return step.params, np.sum(self.sweep.loss(step.values, data.targets, batch))
+
+    def most_rows(self) -> int:
+        """The most rows that one call of `predict` or `losses` should take."""
+        return max(1, min(4096, 2**24 // max(1, sum(wire.size for wire in self.graph.wires))))
+
+    def predict(self, state: Any, inputs: Batches, rows: int) -> Batches:
+        return self.sweep.implement(state, inputs, Batch(rows, self.dtype))
+
+    def losses(self, state: Any, data: Examples) -> Array:
+        """Each row's error, without learning."""
+        batch = Batch(data.rows, self.dtype)
+        return self.sweep.loss(self.sweep.values(state, data.inputs, batch), data.targets, batch)

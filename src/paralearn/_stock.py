@@ -1,0 +1,16 @@
+"""The modules whose classes a model file may name."""
+
+import importlib
+
+# A fixed list: nothing in a file decides what is imported. None of these may need an extra.
+_MODULES = (
+    "optimizers",
+    "para",
+    "protocol",
+    "schedules",
+)
+
+
+def register_stock() -> None:
+    for module in _MODULES:
+        importlib.import_module(f"paralearn.{module}")

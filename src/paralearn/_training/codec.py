@@ -1,0 +1,183 @@
+"""Values as JSON plus named arrays, with no pickle.
+
+JSON's own scalars and lists stand for themselves. Every other value is an object with one key,
+which gives its kind. Only classes registered as `saveable` can be named.
+"""
+
+import collections
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._category.boxes import Box, box_key
+from .._category.diagram import Diagram
+from .._category.graph import Graph, Group, Node
+from .._category.learn import Learner
+from .._category.para import Para
+from .._category.registry import CLASSES, TAGS
+from .._category.spaces import Space, Wire
+from .._category.wiring import Wires
+
+_DIAGRAMS: dict[str, type[Diagram]] = {"wires": Wires, "para": Para, "learner": Learner}
+_COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_MAPPINGS: dict[str, type] = {
+    "dict": dict,
+    "counter": collections.Counter,
+    "ordered": collections.OrderedDict,
+}
+_TAGS = {kind: tag for tag, kind in (*_COLLECTIONS.items(), *_MAPPINGS.items())}
+
+
+class NotData(ValueError):
+    """A value holds code, or an object that only pickle could write."""
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self.tensors: dict[str, np.ndarray] = {}
+
+    def encode(self, value: Any, label: str = "data") -> Any:
+        """`label` names any arrays inside, for people who open the file with other tools."""
+        kind = type(value)
+        if value is None or kind in (bool, int, str):
+            return value
+        if kind is float:
+            return value if math.isfinite(value) else {"float": repr(value)}
+        if kind is list:
+            return [self.encode(item, label) for item in value]
+        if kind in _COLLECTIONS.values():
+            return {_TAGS[kind]: [self.encode(item, label) for item in value]}
+        if kind in _MAPPINGS.values():
+            items = value.items()
+            return {_TAGS[kind]: [[self.encode(k), self.encode(v, label)] for k, v in items]}
+        if kind in (bytes, bytearray):
+            return {kind.__name__: self._tensor(np.frombuffer(value, np.uint8), label)}
+        if isinstance(value, np.ndarray | np.generic | jax.Array):
+            return self._array(value, label)
+        if kind in TAGS:
+            fields = (field.name for field in dataclasses.fields(value) if field.init)
+            return {"object": [TAGS[kind], {f: self.encode(getattr(value, f)) for f in fields}]}
+        if isinstance(value, Space) and not isinstance(value, Wire):
+            return {"space": [self.encode(wire) for wire in value]}
+        if isinstance(value, Diagram):
+            tag = next(tag for tag, cls in _DIAGRAMS.items() if isinstance(value, cls))
+            return {"diagram": [tag, self.graph(value.graph)]}
+        raise NotData(f"{'a function' if callable(value) else f'a {kind.__name__}'} is not data")
+
+    def _array(self, value: Any, label: str) -> Any:
+        if not isinstance(value.dtype, np.dtype):
+            data = np.asarray(jax.random.key_data(value))
+            return {"key": [str(jax.random.key_impl(value)), self._tensor(data, label)]}
+        array = np.asarray(value)
+        if isinstance(value, np.generic):
+            return {"scalar": self._array(array, label)}
+        if array.dtype.kind in "OU":
+            items = [self.encode(item, label) for item in array.ravel().tolist()]
+            return {"objects" if array.dtype == object else "texts": [list(array.shape), items]}
+        if array.dtype.kind not in "biuf" or array.itemsize > 8:
+            raise NotData(f"an array of {array.dtype} cannot be saved")
+        return {"array": self._tensor(array, label)}
+
+    def _tensor(self, array: np.ndarray, label: str) -> str:
+        name = f"{len(self.tensors)}:{label.encode(errors='replace').decode()}"
+        self.tensors[name] = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+        return name
+
+    def graph(self, graph: Graph, lenient: bool = False) -> dict[str, Any]:
+        """With `lenient`, a box or wire that holds code is only described."""
+        tables: dict[str, list[Any]] = {"types": [], "boxes": []}
+        places: dict[Any, int] = {}
+
+        def index(table: str, value: Any) -> int:
+            if (key := (table, box_key(value))) not in places:
+                places[key] = len(tables[table])
+                tables[table].append(self._described(value) if lenient else self.encode(value))
+            return places[key]
+
+        return {
+            "wires": [index("types", wire) for wire in graph.wires],
+            "nodes": [[index("boxes", node.box), *node[1:]] for node in graph.nodes],
+            "groups": graph.groups,
+            "inputs": graph.inputs,
+            "outputs": graph.outputs,
+            **tables,
+        }
+
+    def _described(self, value: Any) -> Any:
+        count = len(self.tensors)
+        try:
+            return self.encode(value)
+        except NotData:
+            while len(self.tensors) > count:
+                self.tensors.popitem()
+            return {"code": value.name if isinstance(value, Box) else repr(value)}
+
+
+class Decoder:
+    """Raises one of Python's usual exceptions on anything malformed."""
+
+    def __init__(self, tensors: dict[str, np.ndarray]) -> None:
+        self.tensors = tensors
+
+    def decode(self, data: Any) -> Any:
+        if isinstance(data, list):
+            return [self.decode(item) for item in data]
+        if not isinstance(data, dict):
+            return data
+        ((kind, body),) = data.items()
+        if kind in _COLLECTIONS:
+            return _COLLECTIONS[kind](self.decode(item) for item in body)
+        if kind in _MAPPINGS:
+            return _MAPPINGS[kind]({self.decode(k): self.decode(v) for k, v in body})
+        match kind:
+            case "float":
+                return float(body)
+            case "array":
+                return self.tensors.pop(body)
+            case "bytes":
+                return self.tensors.pop(body).tobytes()
+            case "bytearray":
+                return bytearray(self.tensors.pop(body).tobytes())
+            case "scalar":
+                return self.decode(body)[()]
+            case "key":
+                bits = jax.numpy.asarray(self.tensors.pop(body[1]))
+                return jax.random.wrap_key_data(bits, impl=body[0])
+            case "objects":
+                return np.fromiter(self.decode(body[1]), object).reshape(body[0])
+            case "texts":
+                return np.array(body[1], str).reshape(body[0])
+            case "space":
+                return Space.of([self._typed(wire, Wire) for wire in body])
+            case "diagram":
+                return _DIAGRAMS[body[0]].of(self.graph(body[1]))
+            case "object" if body[0] in CLASSES:
+                return CLASSES[body[0]](**{name: self.decode(v) for name, v in body[1].items()})
+            case "object":
+                raise NotData(f"the class {body[0]!r} is not a stock one")
+            case "code":
+                raise NotData(f"{body!r} has code of its own")
+        raise ValueError(f"unknown kind of value {kind!r}")
+
+    def _typed(self, data: Any, kind: type) -> Any:
+        value = self.decode(data)
+        if not isinstance(value, kind):
+            raise ValueError(f"expected a {kind.__name__}, found a {type(value).__name__}")
+        return value
+
+    def graph(self, data: dict[str, Any]) -> Graph:
+        boxes = [self._typed(box, Box) for box in data["boxes"]]
+        types = [self._typed(wire, Wire) for wire in data["types"]]
+        return Graph(
+            tuple(types[i] for i in data["wires"]),
+            tuple(
+                Node(boxes[box], tuple(inputs), tuple(outputs), *rest)
+                for box, inputs, outputs, *rest in data["nodes"]
+            ),
+            tuple(Group(*group) for group in data["groups"]),
+            tuple(data["inputs"]),
+            tuple(data["outputs"]),
+        ).validate()

@@ -1,0 +1,80 @@
+"""Reading and checking a user's rows, before anything changes."""
+
+import zlib
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._category import values
+from .._category.graph import Graph
+from .._category.spaces import Space
+from .._category.values import Batches
+from .._engine.runner import Examples
+
+
+def _rows(space: Space, batches: Batches, data: Any) -> int | None:
+    if len(space):
+        return values.row_count(batches[0])
+    return None if data is None or isinstance(data, tuple) else len(data)
+
+
+def _refuse_flawed_inputs(graph: Graph, inputs: Batches, what: str) -> None:
+    values.refuse_flaws(graph.dom, inputs, what, [w in graph.missing for w in graph.inputs])
+
+
+def read_inputs(graph: Graph, x: Any, dtype: Any, what: str = "X") -> tuple[Batches, int]:
+    inputs = values.read_rows(graph.dom, x, dtype, what)
+    rows = _rows(graph.dom, inputs, x)
+    if rows is None:
+        raise ValueError(f"with no input wires, {what} must have shape (rows, 0)")
+    if not rows:
+        raise ValueError(f"{what} has no rows")
+    _refuse_flawed_inputs(graph, inputs, what)
+    return inputs, rows
+
+
+def read_examples(graph: Graph, x: Any, y: Any, dtype: Any, whose: str = "") -> Examples:
+    """Check paired rows. `whose`, such as "validation ", goes before X and Y in messages."""
+    for name, data, space in (("X", x, graph.dom), ("Y", y, graph.cod)):
+        if data is None and len(space):
+            raise ValueError(f"{whose}{name} is missing")
+        if isinstance(data, list) and not data and len(space):
+            raise ValueError(f"{whose}{name} has no rows")
+    errors = [graph.error_on(w) for w in graph.outputs]
+    inputs = values.read_rows(graph.dom, x, dtype, f"{whose}X")
+    targets = values.read_rows(graph.cod, y, dtype, f"{whose}Y", errors)
+    have = _rows(graph.dom, inputs, x), _rows(graph.cod, targets, y)
+    counts = {count for count in have if count is not None}
+    if len(counts) > 1:
+        raise ValueError(f"{whose}X has {have[0]} rows, but {whose}Y has {have[1]}")
+    if not any(counts):
+        raise ValueError(f"{whose}X and Y have no rows")
+    _refuse_flawed_inputs(graph, inputs, f"{whose}X")
+    values.refuse_flaws(graph.cod, targets, f"{whose}Y")
+    return Examples(inputs, targets, counts.pop())
+
+
+def read_input(graph: Graph, a: Any, dtype: Any) -> Batches:
+    inputs = values.read_one(graph.dom, a, dtype, "the input")
+    _refuse_flawed_inputs(graph, inputs, "the input")
+    return inputs
+
+
+def read_example(graph: Graph, a: Any, b: Any, dtype: Any) -> Examples:
+    errors = [graph.error_on(w) for w in graph.outputs]
+    inputs = read_input(graph, a, dtype)
+    targets = values.read_one(graph.cod, b, dtype, "the target", errors, scalars=True)
+    values.refuse_flaws(graph.cod, targets, "the target")
+    return Examples(inputs, targets, 1)
+
+
+def fingerprint(data: Examples) -> int:
+    """Tells data sets apart by their size and a sample of their rows."""
+    sample = data.take(np.linspace(0, data.rows - 1, min(data.rows, 64)).astype(np.intp))
+    code = data.rows
+    for array in jax.tree.leaves((sample.inputs, sample.targets)):
+        if array.dtype == object:  # Other objects may print their address, which does not last.
+            array = np.array([str(v) for v in array if isinstance(v, str | int | float)])
+        code = zlib.crc32(array.tobytes(), code)
+    return code

@@ -1,0 +1,233 @@
+"""Model files: safetensors, with the diagram as JSON in the metadata. See docs/saving.md."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from .._category import parameters
+from .._category.faults import PartError
+from .._category.graph import Graph
+from .._category.learn import Learner
+from .._category.parameters import Params
+from .._stock import register_stock
+from .codec import Decoder, Encoder, NotData
+from .model import Model
+from .position import Position
+
+FORMAT_VERSION = 1
+MAX_BYTES = 2**32
+# safetensors refuses a header of over 100 MB.
+MAX_HEADER_BYTES = 10**8
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    trainer, encoder = model._trainer, Encoder()
+    graph, now = trainer.graph, trainer.now
+    try:
+        metadata = encoder.encode(model.metadata, "metadata")
+    except NotData as error:
+        raise ValueError(f"the model's metadata cannot be saved: {error}") from None
+    document = {
+        "diagram": encoder.graph(graph, lenient=True),
+        "signature": _signature(graph),
+        "seed": model.seed,
+        "precision": trainer.dtype.name,
+        "params": _encode_params(encoder, graph, trainer.params()),
+        "best": None if now.best is None else _encode_params(encoder, graph, now.best),
+        "position": encoder.encode(now.position),
+        "metadata": metadata,
+    }
+    header = {
+        "format": "paralearn",
+        "format_version": str(FORMAT_VERSION),
+        "model": json.dumps(document, separators=(",", ":"), allow_nan=False),
+    }
+    content = safetensors.numpy.save(encoder.tensors, header)
+    if int.from_bytes(content[:8], "little") > MAX_HEADER_BYTES:
+        raise ValueError(f"the diagram is too large to save: past {MAX_HEADER_BYTES:,} bytes")
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
+@contextlib.contextmanager
+def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch file that takes the place of `path` only once it is whole."""
+    target = Path(os.path.realpath(path))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
+    if target.is_dir():
+        raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    scratch = target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.tmp")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, scratch)
+        os.replace(scratch, target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def _signature(graph: Graph) -> list[Any]:
+    """What a learner passed to `load` must share with the saved one."""
+    return [
+        [name, key, f"{node.box.dom} -> {node.box.cod}", [*node.inputs, *node.outputs]]
+        for name, key, node in zip(graph.names, graph.keys, graph.nodes, strict=True)
+    ] + [["the whole", None, f"{graph.dom} -> {graph.cod}", [*graph.inputs, *graph.outputs]]]
+
+
+def _encode_params(encoder: Encoder, graph: Graph, params: Params) -> dict[str, Any]:
+    encoded = {}
+    for key, node in graph.owners.items():
+        try:
+            if node.box.traceable:
+                leaves = jax.tree.leaves_with_path(params[key])
+                paths = ((jax.tree_util.keystr(path), leaf) for path, leaf in leaves)
+                encoded[key] = [[path, encoder.encode(leaf, key + path)] for path, leaf in paths]
+            else:
+                encoded[key] = encoder.encode(node.box.export(params[key]), key)
+        except ValueError as error:
+            raise ValueError(
+                f"the state of part {key!r} cannot be saved without pickle: {error}. Use arrays, "
+                "numbers, text and containers, or give the learner export and restore functions"
+            ) from error
+    return encoded
+
+
+def load(
+    path: str | os.PathLike[str], learner: Learner | None = None, *, max_bytes: int = MAX_BYTES
+) -> Model:
+    """Open a saved model. Nothing that the file names is unpickled, imported or run.
+
+    Args:
+        learner: The learner that was saved, needed if any part has code of your own. Its steps
+            and other settings replace the file's.
+        max_bytes: Refuse a larger file. The default is 4 GiB.
+    """
+    if learner is not None and not isinstance(learner, Learner):
+        raise TypeError(f"learner must be a Learner; got {learner!r}")
+    try:
+        document, tensors = _read(Path(path), max_bytes)
+        return _rebuild(document, Decoder(tensors), learner)
+    except (OSError, ImportError):
+        raise
+    except (ValueError, PartError) as error:
+        raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error!s:.200}"
+        raise ValueError(f"cannot load {os.fspath(path)}: it is damaged ({cause})") from error
+
+
+def _read(path: Path, max_bytes: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    size = path.stat().st_size
+    if size > max_bytes:
+        raise ValueError(
+            f"its size, {size:,} bytes, is past the limit of {max_bytes:,}; "
+            "raise max_bytes to allow it"
+        )
+    with path.open("rb") as file:
+        start = file.read(9)
+    if len(start) == 9 and start[8:] != b"{":
+        raise ValueError("it is not a paralearn model, nor any safetensors file")
+    header_size = int.from_bytes(start[:8], "little")
+    if len(start) == 9 and header_size > MAX_HEADER_BYTES:
+        raise ValueError(f"its header's size is past the limit of {MAX_HEADER_BYTES:,} bytes")
+    try:
+        with safetensors.safe_open(path, "np") as opened:
+            header = opened.metadata() or {}
+            if header.get("format") != "paralearn":
+                raise ValueError("it is a safetensors file, but not a paralearn model")
+            version = int(header["format_version"])
+            if version != FORMAT_VERSION:
+                age = "newer" if version > FORMAT_VERSION else "unknown"
+                raise ValueError(
+                    f"its format version, {version}, is {age}: this paralearn reads version "
+                    f"{FORMAT_VERSION}. Upgrade paralearn"
+                )
+            names = opened.keys()
+            return json.loads(header["model"]), {name: opened.get_tensor(name) for name in names}
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"it is cut short (truncated) or damaged: {error}") from None
+
+
+def _rebuild(document: dict[str, Any], decoder: Decoder, learner: Learner | None) -> Model:
+    register_stock()
+    if learner is None:
+        try:
+            learner = Learner.of(decoder.graph(document["diagram"]))
+        except NotData as error:
+            raise ValueError(f"{error}; pass the learner, as in load(path, learner)") from None
+    else:
+        _compare(document["signature"], _signature(learner.graph))
+    graph = learner.graph
+    if document["precision"] == "float64" and parameters.precision() != np.float64:
+        raise ValueError("it is in float64; first call jax.config.update('jax_enable_x64', True)")
+    dtype = np.dtype({"float32": np.float32, "float64": np.float64}[document["precision"]])
+    params = _decode_params(decoder, graph, document["params"], dtype)
+    best = document["best"]
+    position, metadata = (decoder.decode(document[key]) for key in ("position", "metadata"))
+    if not isinstance(position, Position) or not isinstance(metadata, dict):
+        raise ValueError("it is damaged: its position or metadata is of the wrong kind")
+    model = Model(learner, document["seed"], params)
+    model.metadata, model._trainer.dtype = metadata, dtype
+    model._trainer.now = model._trainer.now._replace(
+        position=position,
+        best=None if best is None else _decode_params(decoder, graph, best, dtype),
+    )
+    return model
+
+
+def _compare(saved: list[Any], given: list[Any]) -> None:
+    for (name, key, types, wires), (own, own_key, own_types, own_wires) in zip(
+        saved, given, strict=False
+    ):
+        if (name, types) != (own, own_types):
+            raise ValueError(
+                f"the learner has other parts or shapes: the file has {name!r}, {types}, where the "
+                f"learner has {own!r}, {own_types}"
+            )
+        if (key, wires) != (own_key, own_wires):
+            raise ValueError(f"{name!r} is wired or tied otherwise in the file than in the learner")
+
+
+def _decode_params(decoder: Decoder, graph: Graph, data: dict[str, Any], dtype: Any) -> Params:
+    if data.keys() != graph.owners.keys():
+        raise ValueError("its states are not those of its diagram's parts")
+    templates, params = parameters.templates(graph), {}
+    for key, node in graph.owners.items():
+        if not node.box.traceable:
+            try:
+                params[key] = node.box.restore(decoder.decode(data[key]))
+            except ValueError as error:
+                raise ValueError(f"the state of part {key!r} is unusable: {error}") from error
+            continue
+        wanted, structure = jax.tree.flatten_with_path(templates[key])
+        paths = [jax.tree_util.keystr(path) for path, _ in wanted]
+        if (found := [path for path, _ in data[key]]) != paths:
+            raise ValueError(f"part {key!r} has the state {found} in the file, but needs {paths}")
+        leaves = [decoder.decode(leaf) for _, leaf in data[key]]
+        for path, leaf, (_, template) in zip(paths, leaves, wanted, strict=True):
+            kind = dtype if template.dtype in (np.float32, np.float64) else template.dtype
+            if leaf.shape != template.shape or _family(leaf.dtype) != _family(kind):
+                raise ValueError(
+                    f"part {key!r} has shape {leaf.shape} of {leaf.dtype} at {path or 'its state'} "
+                    f"in the file, but needs {template.shape} of {kind}"
+                )
+        params[key] = jax.tree.unflatten(structure, leaves)
+    return params
+
+
+def _family(dtype: Any) -> Any:
+    # JAX narrows integers unless float64 is enabled, so their width is no part of a state's type.
+    return "integer" if isinstance(dtype, np.dtype) and dtype.kind == "i" else dtype

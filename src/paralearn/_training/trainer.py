@@ -1,0 +1,116 @@
+"""A model's private state, and the chunks of steps that advance it."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._category import parameters
+from .._category.faults import NonFiniteError
+from .._category.graph import Graph
+from .._category.parameters import Params
+from .._engine.choice import Job, choose, shared
+from .._engine.runner import Diverged, Examples, Runner
+from .position import Position
+
+# Progress, Ctrl-C and callbacks get their turn about this often.
+_CHUNK_SECONDS = 0.2
+
+
+class Moment(NamedTuple):
+    """All that changes. It is replaced in one assignment, so Ctrl-C never finds it half done."""
+
+    runner: Runner | None
+    state: Any
+    position: Position
+    #: The parameters with the lowest validation loss, under early stopping.
+    best: Params | None = None
+
+
+class Trainer:
+    def __init__(self, graph: Graph, params: Params, dtype: Any) -> None:
+        self.graph, self.dtype = graph, dtype
+        self.now = Moment(None, params, Position())
+        self._steps = 1
+
+    def params(self) -> Params:
+        """The live parameters, which the caller must not keep or change."""
+        runner, state = self.now[:2]
+        return state if runner is None else runner.unpack(state)
+
+    def snapshot(self) -> Params:
+        return parameters.snapshot(self.graph, self.params())
+
+    def set_params(self, params: Params) -> None:
+        self.now = self.now._replace(runner=None, state=params)
+
+    def move(self, **changes: Any) -> None:
+        self.now = self.now._replace(position=replace(self.now.position, **changes))
+
+    def runner(self, batch_size: int, rows: int, *, training: bool) -> Runner:
+        """The back end for a job, with the state put in its layout."""
+        runner = choose(self.graph, Job(self.dtype, batch_size, rows, training))
+        if runner is not self.now.runner:
+            self.now = self.now._replace(runner=runner, state=runner.pack(self.params()))
+        return runner
+
+    def chunks(self, data: Examples, order: np.ndarray, batch_size: int) -> Iterator[None]:
+        """Learn the rows of `order` from the current position on, pausing after each chunk."""
+        while (row := self.now.position.row) < len(order):
+            runner = self.runner(batch_size, data.rows, training=True)
+            size = min(batch_size, len(order) - row)
+            most = 1 if size < batch_size else runner.most_steps(data, size)
+            steps = min(self._steps, most, (len(order) - row) // size)
+            start = time.perf_counter()
+            self.learn(runner, data, order[row : row + steps * size], size)
+            pace = steps * _CHUNK_SECONDS / max(time.perf_counter() - start, 1e-6)
+            if steps == self._steps or pace < steps:
+                self._steps = max(1, min(int(pace), 64 * steps))
+            yield
+
+    def learn(
+        self, runner: Runner, data: Examples, order: np.ndarray, size: int, counted: bool = True
+    ) -> float:
+        """Take some steps, or as many as succeed. Returns their summed loss."""
+        live = self.now.state
+        self.now = self.now._replace(state=runner.checkpoint(live))
+        try:
+            state, losses = runner.train(live, data, order, size)
+        except Exception as error:
+            if len(order) == size:
+                if isinstance(error, Diverged | NonFiniteError):
+                    self._blame(data.take(order))
+                raise
+        else:
+            position = self.now.position
+            if counted:
+                # Added one by one, so that the total does not depend on where chunks end.
+                loss = float(np.cumsum(np.append(position.loss, losses))[-1])
+                position = replace(position, row=position.row + len(order), loss=loss)
+            self.now = self.now._replace(state=state, position=position)
+            return float(losses.sum())
+        # Replay by halves, which keeps the good steps and ends on the bad one.
+        half = len(order) // size // 2 * size
+        return sum(
+            self.learn(runner, data, rows, size, counted) for rows in np.split(order, [half])
+        )
+
+    def _blame(self, data: Examples) -> None:
+        """Repeat a step that went non-finite with the plain sweep, which names the part."""
+        plain = shared(Runner, self.graph, self.dtype)
+        try:
+            with np.errstate(all="ignore"):
+                plain.step(self.snapshot(), data)
+        except NonFiniteError as error:
+            error.add_note("The model is at its last good state, from before this step.")
+            raise error from None
+        # Rounding kept the plain sweep just inside the range of floats.
+        params = self.params()
+        sizes = {
+            key: np.abs(node.box.to_vector(params[key])).max(initial=0)
+            for key, node in self.graph.owners.items()
+        }
+        name = max(sizes, key=sizes.__getitem__, default=self.graph.names[-1])
+        raise NonFiniteError(name, "a step overflowed, and this part has the largest weights")
