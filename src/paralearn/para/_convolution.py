@@ -1,0 +1,196 @@
+"""Convolution and pooling: one neuron, tied across the windows of a signal (Example 5.4).
+
+Spaces are channels-last: R(length, channels) or R(height, width, channels).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._category.arrays import Array, Tree, join_flat, whole_number
+from .._category.boxes import Batch, Function
+from .._category.layers import check_scheme, draw_weights, shapes
+from .._category.para import Para
+from .._category.registry import saveable
+from .._category.spaces import R
+from .._category.values import Batches
+
+#: One number for every axis, or one for each.
+Sizes: TypeAlias = int | Sequence[int]
+
+
+class Windows(NamedTuple):
+    """Where the windows lie, with one entry per axis."""
+
+    size: tuple[int, ...]
+    stride: tuple[int, ...]
+    padding: tuple[tuple[int, int], ...]
+    grid: tuple[int, ...]
+
+
+def _per_axis(value: Any, axes: int, what: str, least: int = 1) -> tuple[int, ...]:
+    items = value if isinstance(value, tuple | list) else (value,) * axes
+    if len(items) != axes:
+        raise ValueError(f"{what} must be one number, or one for each of {axes} axes; got {value}")
+    return tuple(whole_number(item, what, least) for item in items)
+
+
+def _windows(space: Any, size: Any, stride: Any, padding: Any, what: str) -> Windows:
+    if not isinstance(space, R) or len(space.shape) not in (2, 3):
+        raise TypeError(
+            f"{what} needs R(length, channels) or R(height, width, channels), such as "
+            f"R(28, 28, 1); got {space!r}"
+        )
+    extent = space.shape[:-1]
+    size = _per_axis(size, len(extent), f"{what}'s window")
+    stride = _per_axis(stride, len(extent), f"{what}'s stride")
+    if not isinstance(padding, str):
+        pads = [(p, p) for p in _per_axis(padding, len(extent), f"{what}'s padding", 0)]
+    elif padding in ("same", "valid"):
+        pads = list(jax.lax.padtype_to_pads(extent, size, stride, padding.upper()))
+    elif padding == "causal":
+        pads = [(k - 1, 0) for k in size]
+    else:
+        raise ValueError(f"unknown padding {padding!r}; use 'same', 'valid', 'causal' or a number")
+    room = [n + low + high - k for n, (low, high), k in zip(extent, pads, size, strict=True)]
+    if min(room) < 0:
+        raise ValueError(f"{what}'s window {size} does not fit in {space} with padding {padding!r}")
+    count = tuple(int(spare) // step + 1 for spare, step in zip(room, stride, strict=True))
+    return Windows(size, stride, tuple((int(low), int(high)) for low, high in pads), count)
+
+
+@saveable("para.conv")
+@dataclass(frozen=True)
+class Conv(Function):
+    dom: R
+    channels: int
+    kernel: Sizes
+    stride: Sizes = 1
+    padding: str | Sizes = "same"
+    scheme: str = "glorot"
+    name: str = "conv"
+
+    def __post_init__(self) -> None:
+        windows = self.windows
+        channels = whole_number(self.channels, "a convolution's channels", 1)
+        check_scheme(self.scheme)
+        if not isinstance(self.padding, str):
+            object.__setattr__(self, "padding", tuple(low for low, _ in windows.padding))
+        object.__setattr__(self, "channels", channels)
+        object.__setattr__(self, "kernel", windows.size)
+        object.__setattr__(self, "stride", windows.stride)
+        object.__setattr__(self, "cod", R(*windows.grid, channels))
+
+    @property
+    def windows(self) -> Windows:
+        return _windows(self.dom, self.kernel, self.stride, self.padding, "a convolution")
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return (*self.windows.size, self.dom.shape[-1], self.channels)
+
+    def init(self, seed: int) -> Tree:
+        *window, inputs, outputs = self._shape
+        fans = (math.prod(window) * n for n in (inputs, outputs))
+        weights = draw_weights(seed, self._shape, self.scheme, *fans)
+        return {"W": weights, "b": np.zeros(outputs, np.float32)}
+
+    def template(self) -> Tree:
+        return shapes(W=self._shape, b=(self.channels,))
+
+    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
+        size, stride, padding, _ = self.windows
+        axes = "HW"[: len(size)]
+        layout = f"N{axes}C", f"{axes}IO", f"N{axes}C"
+        sums = jax.lax.conv_general_dilated(
+            inputs[0], state["W"], stride, padding, dimension_numbers=layout
+        )
+        return (sums + state["b"],)
+
+    # The flat order is that of the dense layer that is applied to each window.
+
+    def to_vector(self, state: Tree) -> Array:
+        return join_flat([state["W"].reshape(-1, self.channels).T, state["b"]])
+
+    def from_vector(self, state: Tree, vector: Array) -> Tree:
+        m = self.channels
+        return {"W": vector[:-m].reshape(m, -1).T.copy().reshape(self._shape), "b": vector[-m:]}
+
+
+def conv(
+    space: R,
+    channels: int,
+    kernel: Sizes,
+    stride: Sizes = 1,
+    padding: str | Sizes = "same",
+    *,
+    init: str = "glorot",
+    name: str = "conv",
+) -> Para:
+    """`dense(window, channels)` on each window of R(length, c) or R(height, width, c).
+
+    The parameter is `{"W": (*kernel, c, channels), "b": (channels,)}`. `kernel` and `stride` are
+    one number, or one per axis. `padding` adds zeros: "same" keeps ⌈length / stride⌉ windows,
+    "valid" adds none, "causal" adds them all in front, and a number adds that many on each side.
+    """
+    return Para.of(Conv(space, channels, kernel, stride, padding, init, name))
+
+
+@saveable("para.pool")
+@dataclass(frozen=True)
+class Pool(Function):
+    dom: R
+    kind: str
+    size: Sizes
+    stride: Sizes
+    padding: str = "valid"
+    stateless = True
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("max", "mean"):
+            raise ValueError(f"pooling is by 'max' or 'mean'; got {self.kind!r}")
+        if self.padding not in ("valid", "same"):
+            raise ValueError(f"a pool's padding is 'valid' or 'same'; got {self.padding!r}")
+        windows = self.windows
+        object.__setattr__(self, "size", windows.size)
+        object.__setattr__(self, "stride", windows.stride)
+        object.__setattr__(self, "cod", R(*windows.grid, self.dom.shape[-1]))
+        object.__setattr__(self, "name", f"{self.kind}_pool")
+
+    @property
+    def windows(self) -> Windows:
+        return _windows(self.dom, self.size, self.stride, self.padding, "a pool")
+
+    def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
+        (x,) = inputs
+        size, stride, padding, count = self.windows
+        if size == stride and not np.any(padding):
+            # Windows that tile are a reshape, whose derivative XLA runs far quicker.
+            x = x[(slice(None), *(slice(n * k) for n, k in zip(count, size, strict=True)))]
+            tiles = [n for pair in zip(count, size, strict=True) for n in pair]
+            reduce = jnp.max if self.kind == "max" else jnp.mean
+            return (reduce(x.reshape(len(x), *tiles, -1), tuple(range(2, len(tiles) + 1, 2))),)
+        where = (1, *size, 1), (1, *stride, 1), ((0, 0), *padding, (0, 0))
+        if self.kind == "max":
+            return (jax.lax.reduce_window(x, -np.inf, jax.lax.max, *where),)
+        ones = jnp.ones((1, *x.shape[1:-1], 1), x.dtype)
+        total, entries = (jax.lax.reduce_window(a, 0.0, jax.lax.add, *where) for a in (x, ones))
+        return (total / entries,)
+
+
+def max_pool(space: R, size: Sizes, stride: Sizes | None = None, padding: str = "valid") -> Para:
+    """The largest entry of each window, by channel. `stride` is `size` unless it is given.
+
+    "valid" takes only whole windows; "same" also takes those that overhang the edge.
+    """
+    return Para.of(Pool(space, "max", size, size if stride is None else stride, padding))
+
+
+def mean_pool(space: R, size: Sizes, stride: Sizes | None = None, padding: str = "valid") -> Para:
+    """The mean of each window's entries, by channel. The arguments are those of `max_pool`."""
+    return Para.of(Pool(space, "mean", size, size if stride is None else stride, padding))

@@ -1,0 +1,120 @@
+"""Reshaping, layer normalisation and dropout."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._category.arrays import Tree, real_number
+from .._category.boxes import Batch, Function
+from .._category.layers import shapes
+from .._category.para import Para
+from .._category.registry import saveable
+from .._category.spaces import R
+from .._category.values import Batches
+
+
+def _real_wire(space: Any, what: str) -> R:
+    if not isinstance(space, R) or not len(space):
+        raise TypeError(f"{what} needs one real wire, such as R(3) or R(8, 8, 1); got {space!r}")
+    return space
+
+
+@saveable("para.reshape")
+@dataclass(frozen=True)
+class Reshape(Function):
+    dom: R
+    cod: R
+    stateless = True
+
+    def __post_init__(self) -> None:
+        if _real_wire(self.dom, "reshaping").size != _real_wire(self.cod, "reshaping").size:
+            raise ValueError(
+                f"{self.dom} holds {self.dom.size} numbers, so it cannot be reshaped to "
+                f"{self.cod}, which holds {self.cod.size}"
+            )
+        object.__setattr__(self, "name", "flatten" if self.cod.is_vector else "reshape")
+
+    def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
+        return (inputs[0].reshape(batch.rows, *self.cod.shape),)
+
+
+def reshape(dom: R, cod: R) -> Para:
+    """The same numbers, in row-major order, in another shape."""
+    return Para.of(Reshape(dom, cod))
+
+
+def flatten(space: R) -> Para:
+    """From an array to the vector of its entries, in row-major order."""
+    return reshape(space, R(_real_wire(space, "flatten").size))
+
+
+@saveable("para.layer_norm")
+@dataclass(frozen=True)
+class LayerNorm(Function):
+    dom: R
+    epsilon: float = 1e-5
+    name: str = "layer_norm"
+
+    def __post_init__(self) -> None:
+        if _real_wire(self.dom, "layer_norm").shape[-1] < 2:
+            raise ValueError(f"layer_norm would erase {self.dom}: its last axis has one entry")
+        epsilon = real_number(self.epsilon, "layer_norm's epsilon", least=1e-30)
+        object.__setattr__(self, "epsilon", epsilon)
+        object.__setattr__(self, "cod", self.dom)
+
+    def init(self, seed: int) -> Tree:
+        n = self.dom.shape[-1]
+        return {"W": np.ones(n, np.float32), "b": np.zeros(n, np.float32)}
+
+    def template(self) -> Tree:
+        return shapes(W=self.dom.shape[-1:], b=self.dom.shape[-1:])
+
+    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
+        centred = inputs[0] - jnp.mean(inputs[0], -1, keepdims=True)
+        variance = jnp.mean(centred**2, -1, keepdims=True)
+        return (centred * jax.lax.rsqrt(variance + self.epsilon) * state["W"] + state["b"],)
+
+
+def layer_norm(space: R, epsilon: float = 1e-5, *, name: str = "layer_norm") -> Para:
+    """(a - mean) / √(variance + ε) * W + b, along the last axis (Ba, Kiros and Hinton, 2016)."""
+    return Para.of(LayerNorm(space, epsilon, name))
+
+
+@saveable("para.dropout")
+@dataclass(frozen=True)
+class Dropout(Function):
+    """Its parameter is a Threefry key: the seed, and the number of steps taken."""
+
+    dom: R
+    rate: float
+    name: str = "dropout"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "cod", _real_wire(self.dom, "dropout"))
+        object.__setattr__(self, "rate", real_number(self.rate, "dropout's rate", below=1))
+
+    def init(self, seed: int) -> Tree:
+        return {"key": np.array([seed, 0], np.uint32)}
+
+    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
+        if not batch.training or not self.rate:
+            return inputs
+        key = jax.random.wrap_key_data(jnp.asarray(state["key"], np.uint32), impl="threefry2x32")
+        # Bits, not floats, so that the mask is the same in every precision.
+        kept = jax.random.bits(key, inputs[0].shape, np.uint32) >= np.uint32(self.rate * 2**32)
+        return (jnp.where(kept, inputs[0] / (1 - self.rate), 0),)
+
+    def move(self, weights: Tree, step: Tree) -> Tree:
+        return {"key": weights["key"] + np.array([0, 1], np.uint32)}
+
+
+def dropout(space: R, rate: float, *, name: str = "dropout") -> Para:
+    """In training, zero each entry with probability `rate` and divide the rest by 1 - rate.
+
+    It is the identity when predicting or frozen. Its random state is its parameter, which each
+    update advances (Srivastava et al., 2014).
+    """
+    return Para.of(Dropout(space, rate, name))
