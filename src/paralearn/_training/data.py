@@ -69,10 +69,14 @@ def read_example(graph: Graph, a: Any, b: Any, dtype: Any) -> Examples:
     return Examples(inputs, targets, 1)
 
 
-def fingerprint(data: Examples) -> int:
-    """Tells data sets apart by their size and a sample of their rows."""
-    sample = data.take(np.linspace(0, data.rows - 1, min(data.rows, 64)).astype(np.intp))
-    code = data.rows
+def sampled_rows(rows: int) -> np.ndarray:
+    return np.linspace(0, rows - 1, min(rows, 64)).astype(np.intp)
+
+
+def fingerprint(data: Examples, rows: int | None = None) -> int:
+    """Tells data sets apart by their size, or `rows`, and a sample of their rows."""
+    sample = data.take(sampled_rows(data.rows))
+    code = (rows or data.rows) % 2**32
     for array in jax.tree.leaves((sample.inputs, sample.targets)):
         if array.dtype == object:  # Other objects may print their address, which does not last.
             array = np.array([str(v) for v in array if isinstance(v, str | int | float)])

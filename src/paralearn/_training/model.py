@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,10 +14,12 @@ from .._category.boxes import Batch
 from .._category.learn import Example, Learner
 from .._category.parameters import Params
 from .._category.values import Batches
-from .._engine.choice import shared
-from .._engine.runner import Examples, Runner
+from .._engine.choice import explain, shared
+from .._engine.runner import Runner
 from . import data as reading
+from .position import Position
 from .progress import Bar
+from .sources import Source, Stream, Window, input_blocks, open_source
 from .trainer import Trainer
 
 
@@ -29,12 +31,22 @@ class Model:
         seed: Drives the first parameter and the shuffling.
         params: A parameter to start from, in place of `learner.init(seed)`. It is copied. The
             model computes in float64 if this is float64 and JAX has that enabled.
+        backend: "auto", or one to force: "native", "xla" or "sweep".
+        devices: JAX devices, or "all", to split each batch across.
 
     Attributes:
         metadata: Plain data of your own, which is saved with the model.
     """
 
-    def __init__(self, learner: Learner, seed: int = 0, params: Params | None = None) -> None:
+    def __init__(
+        self,
+        learner: Learner,
+        seed: int = 0,
+        params: Params | None = None,
+        *,
+        backend: str = "auto",
+        devices: Any = None,
+    ) -> None:
         if not isinstance(learner, Learner):
             raise TypeError(
                 f"Model takes a Learner; got {learner!r}. A Para becomes one by Backprop()(f)"
@@ -46,7 +58,8 @@ class Model:
         else:
             params = parameters.snapshot(graph, parameters.check(graph, params))
         dtype = parameters.precision(params)
-        self._trainer = Trainer(graph, parameters.in_precision(graph, params, dtype), dtype)
+        params = parameters.in_precision(graph, params, dtype)
+        self._trainer = Trainer(graph, params, dtype, backend, devices)
         self.metadata: dict[str, Any] = {}
 
     @property
@@ -87,7 +100,9 @@ class Model:
 
         Args:
             X, Y: Rows along the first axis; a tuple of arrays for several wires. With the
-                softmax error, Y may be integer classes.
+                softmax error, Y may be integer classes. Memory-mapped arrays are read a window at
+                a time. With no Y, X is an iterable of (X, Y) batches, or a function that returns
+                one; each batch is one step, whatever `batch_size` and `shuffle` say.
             batch_size: Rows per step. The last batch of an epoch may be smaller.
             progress: Show a bar. None shows one on a terminal or in a notebook.
             validation: An (X, Y) pair, whose loss is recorded after each epoch.
@@ -103,26 +118,24 @@ class Model:
             arrays.whole_number(patience, "patience", 1)
             if validation is None:
                 raise ValueError("patience needs validation data: pass validation=(X, Y)")
-        data = reading.read_examples(trainer.graph, X, Y, trainer.dtype)
+        source = open_source(trainer.graph, X, Y, trainer.dtype)
+        if isinstance(source, Stream) and source.once and epochs > 1:
+            raise ValueError(
+                "an iterator lasts for one epoch; for more, pass a function that returns a new one"
+            )
         held_out = None
         if validation is not None:
             if not isinstance(validation, tuple | list) or len(validation) != 2:
                 raise ValueError("validation must be a pair (X, Y)")
-            held_out = reading.read_examples(
-                trainer.graph, *validation, trainer.dtype, "validation "
-            )
-        batch_size = min(batch_size, data.rows)
-        job = (reading.fingerprint(data), batch_size, int(bool(shuffle)))
+            held_out = open_source(trainer.graph, *validation, trainer.dtype, "validation ")
+            if isinstance(held_out, Stream):
+                raise ValueError("validation Y is missing")
         with Bar(progress, epochs) as bar:
             for epoch in range(epochs):
-                if trainer.now.position.job != job:
-                    trainer.move(row=0, loss=0.0, job=job)
-                for _ in trainer.chunks(data, self._order(data.rows, shuffle), batch_size):
-                    position = trainer.now.position
-                    bar.draw(
-                        epoch, position.row / data.rows, {"loss": position.loss / position.row}
-                    )
-                    if callback is not None and position.row < data.rows:
+                for position in self._epoch(source, batch_size, shuffle):
+                    done = position.row / source.rows if source.rows else 0
+                    bar.draw(epoch, done, {"loss": position.loss / position.row})
+                    if callback is not None and done < 1:
                         callback(self)
                 stop = self._end_epoch(held_out, patience)
                 bar.draw(epoch, 1, trainer.now.position.history[-1])
@@ -132,13 +145,19 @@ class Model:
                     break
         return self
 
-    def _order(self, rows: int, shuffle: bool) -> np.ndarray:
-        epoch = len(self._trainer.now.position.history)
-        if shuffle:
-            return np.random.default_rng([self._seed, epoch]).permutation(rows)
-        return np.arange(rows)
+    def _epoch(self, source: Source, batch_size: int, shuffle: bool) -> Iterator[Position]:
+        """Learn the rest of the current epoch, pausing after each chunk of steps."""
+        trainer = self._trainer
+        seed = [self._seed, len(trainer.now.position.history)] if shuffle else None
+        mark, windows = source.epoch(batch_size, seed)
+        job = (mark, min(batch_size, source.rows), int(bool(shuffle))) if source.rows else (mark,)
+        if trainer.now.position.job != job:
+            trainer.move(row=0, loss=0.0, job=job)
+        for window in windows:
+            for _ in trainer.chunks(window):
+                yield trainer.now.position
 
-    def _end_epoch(self, held_out: Examples | None, patience: int | None) -> bool:
+    def _end_epoch(self, held_out: Source | None, patience: int | None) -> bool:
         """Record the epoch, and say whether to stop early."""
         trainer = self._trainer
         position = trainer.now.position
@@ -147,9 +166,9 @@ class Model:
         changes: dict[str, Any] = {}
         best, stop = trainer.now.best, False
         if held_out is not None:
-            record["validation_loss"] = loss = self._mean_loss(held_out)
+            mark, windows = held_out.epoch(1, None)
+            record["validation_loss"] = loss = self._mean_loss(windows)
         if held_out is not None and patience is not None:
-            mark = reading.fingerprint(held_out)
             if (
                 position.best_loss is None
                 or position.best_data != mark
@@ -189,8 +208,7 @@ class Model:
     def predict(self, X: Any) -> Any:
         """The output for each row: one (rows, total) array if all the output wires are vectors."""
         trainer = self._trainer
-        inputs, rows = reading.read_inputs(trainer.graph, X, trainer.dtype)
-        outputs = self._predict(inputs, rows)
+        outputs, rows = self._predict(input_blocks(trainer.graph, X, trainer.dtype))
         if not self._learner.cod.is_vector:
             return values.pack(outputs)
         return values.join(outputs) if outputs else np.zeros((rows, 0), trainer.dtype)
@@ -198,41 +216,52 @@ class Model:
     def predict_one(self, a: Any) -> Any:
         """I(p, a), on one example."""
         inputs = reading.read_input(self._trainer.graph, a, self._trainer.dtype)
-        return values.row_of(self._learner.cod, self._predict(inputs, 1), 0)
+        return values.row_of(self._learner.cod, self._predict([(inputs, 1)])[0], 0)
 
-    def _predict(self, inputs: Batches, rows: int) -> Batches:
+    def _predict(self, blocks: Iterable[tuple[Batches, int]]) -> tuple[Batches, int]:
         trainer = self._trainer
-        runner = trainer.runner(rows, rows, training=False)
-        size, pieces = runner.most_rows(), []
-        for start in range(0, rows, size):
-            chunk, count = arrays.take(inputs, slice(start, start + size)), min(size, rows - start)
-            outputs = jax.device_get(runner.predict(trainer.now.state, chunk, count))
-            if not all(np.isfinite(array).all() for array in arrays.floats(outputs)):
-                self._plain().sweep.implement(trainer.params(), chunk, Batch(count, trainer.dtype))
-            pieces.append(outputs)
-        return jax.tree.map(lambda *chunks: np.concatenate(chunks), *pieces)
+        pieces, total = [], 0
+        for inputs, rows in blocks:
+            runner = trainer.runner(rows, rows, training=False)
+            size, total = runner.most_rows(), total + rows
+            for start in range(0, rows, size):
+                chunk = arrays.take(inputs, slice(start, start + size))
+                batch = Batch(min(size, rows - start), trainer.dtype)
+                outputs = jax.device_get(runner.predict(trainer.now.state, chunk, batch.rows))
+                if not all(np.isfinite(array).all() for array in arrays.floats(outputs)):
+                    self._plain().sweep.implement(trainer.params(), chunk, batch)
+                pieces.append(outputs)
+        return jax.tree.map(lambda *chunks: np.concatenate(chunks), *pieces), total
 
-    def loss(self, X: Any, Y: Any) -> float:
-        """The mean error of these rows, without learning from them."""
-        return self._mean_loss(
-            reading.read_examples(self._trainer.graph, X, Y, self._trainer.dtype)
-        )
+    def loss(self, X: Any, Y: Any = None) -> float:
+        """The mean error of these rows, given as to `fit`, without learning from them."""
+        source = open_source(self._trainer.graph, X, Y, self._trainer.dtype)
+        return self._mean_loss(source.epoch(1, None)[1])
 
-    def _mean_loss(self, data: Examples) -> float:
+    def _mean_loss(self, windows: Iterable[Window]) -> float:
         trainer = self._trainer
-        runner = trainer.runner(data.rows, data.rows, training=False)
-        total, size = 0.0, runner.most_rows()
-        for start in range(0, data.rows, size):
-            chunk = data.take(np.arange(start, min(start + size, data.rows)))
-            losses = np.asarray(runner.losses(trainer.now.state, chunk), np.float64)
-            if not np.isfinite(losses).all():
-                losses = np.asarray(self._plain().losses(trainer.params(), chunk), np.float64)
-            total += float(losses.sum())
-        return total / data.rows
+        total, rows = 0.0, 0
+        for window in windows:
+            data = window.data
+            runner = trainer.runner(data.rows, data.rows, training=False)
+            size, rows = runner.most_rows(), rows + data.rows
+            for start in range(0, data.rows, size):
+                chunk = data.take(window.order[start : start + size])
+                losses = np.asarray(runner.losses(trainer.now.state, chunk), np.float64)
+                if not np.isfinite(losses).all():
+                    losses = np.asarray(self._plain().losses(trainer.params(), chunk), np.float64)
+                total += float(losses.sum())
+        return total / rows
 
     def _plain(self) -> Runner:
         """The plain sweep, which raises at the first part to produce NaN or infinity."""
         return shared(Runner, self._trainer.graph, self._trainer.dtype)
+
+    def explain(self, batch_size: int = 32, rows: int = 10_000, *, training: bool = True) -> Any:
+        """What would run where, and why, for `rows` rows per epoch in batches of `batch_size`."""
+        rows = arrays.whole_number(rows, "rows", 1)
+        batch_size = min(arrays.whole_number(batch_size, "batch_size", 1), rows)
+        return explain(self._trainer.graph, self._trainer.job(batch_size, rows, training=training))
 
     def local_data(self, a: Any, b: Any) -> dict[str, Example]:
         """Each part's own (input, requested output) for this example, at the current parameter."""
@@ -247,13 +276,17 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         trainer = self._trainer
         state = copy.copy(self.__dict__)
-        state["_trainer"] = trainer.dtype, trainer.now._replace(runner=None, state=self.params)
+        state["_trainer"] = (
+            trainer.dtype,
+            trainer.backend,
+            trainer.now._replace(runner=None, state=self.params),
+        )
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        dtype, now = state["_trainer"]
+        dtype, backend, now = state["_trainer"]
         self.__dict__.update(state)
-        self._trainer = Trainer(self._learner.graph, now.state, dtype)
+        self._trainer = Trainer(self._learner.graph, now.state, dtype, backend, None)
         self._trainer.now = now
 
     def __repr__(self) -> str:

@@ -106,7 +106,12 @@ def _encode_params(encoder: Encoder, graph: Graph, params: Params) -> dict[str, 
 
 
 def load(
-    path: str | os.PathLike[str], learner: Learner | None = None, *, max_bytes: int = MAX_BYTES
+    path: str | os.PathLike[str],
+    learner: Learner | None = None,
+    *,
+    max_bytes: int = MAX_BYTES,
+    backend: str = "auto",
+    devices: Any = None,
 ) -> Model:
     """Open a saved model. Nothing that the file names is unpickled, imported or run.
 
@@ -114,12 +119,13 @@ def load(
         learner: The learner that was saved, needed if any part has code of your own. Its steps
             and other settings replace the file's.
         max_bytes: Refuse a larger file. The default is 4 GiB.
+        backend, devices: As for `Model`. They belong to a machine, so the file has neither.
     """
     if learner is not None and not isinstance(learner, Learner):
         raise TypeError(f"learner must be a Learner; got {learner!r}")
     try:
         document, tensors = _read(Path(path), max_bytes)
-        return _rebuild(document, Decoder(tensors), learner)
+        return _rebuild(document, Decoder(tensors), learner, backend=backend, devices=devices)
     except (OSError, ImportError):
         raise
     except (ValueError, PartError) as error:
@@ -161,7 +167,9 @@ def _read(path: Path, max_bytes: int) -> tuple[dict[str, Any], dict[str, np.ndar
         raise ValueError(f"it is cut short (truncated) or damaged: {error}") from None
 
 
-def _rebuild(document: dict[str, Any], decoder: Decoder, learner: Learner | None) -> Model:
+def _rebuild(
+    document: dict[str, Any], decoder: Decoder, learner: Learner | None, **where: Any
+) -> Model:
     register_stock()
     if learner is None:
         try:
@@ -179,7 +187,7 @@ def _rebuild(document: dict[str, Any], decoder: Decoder, learner: Learner | None
     position, metadata = (decoder.decode(document[key]) for key in ("position", "metadata"))
     if not isinstance(position, Position) or not isinstance(metadata, dict):
         raise ValueError("it is damaged: its position or metadata is of the wrong kind")
-    model = Model(learner, document["seed"], params)
+    model = Model(learner, document["seed"], params, **where)
     model.metadata, model._trainer.dtype = metadata, dtype
     model._trainer.now = model._trainer.now._replace(
         position=position,

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from .._category import parameters
 from .._category.faults import NonFiniteError
 from .._category.graph import Graph
 from .._category.parameters import Params
-from .._engine.choice import Job, choose, shared
+from .._engine.choice import Job, choose, explain, shared
 from .._engine.runner import Diverged, Examples, Runner
 from .position import Position
+from .sources import Window
 
 # Progress, Ctrl-C and callbacks get their turn about this often.
 _CHUNK_SECONDS = 0.2
@@ -29,9 +31,26 @@ class Moment(NamedTuple):
     best: Params | None = None
 
 
+def _read_devices(devices: Any) -> tuple[Any, ...] | None:
+    if devices is None:
+        return None
+    found = jax.devices() if isinstance(devices, str) and devices == "all" else devices
+    listed = isinstance(found, list | tuple) and all(isinstance(d, jax.Device) for d in found)
+    if not listed or not found or len(set(found)) < len(found):
+        raise ValueError(
+            f"devices must be 'all' or a list of distinct JAX devices; got {devices!r}"
+        )
+    return tuple(found)
+
+
 class Trainer:
-    def __init__(self, graph: Graph, params: Params, dtype: Any) -> None:
-        self.graph, self.dtype = graph, dtype
+    def __init__(
+        self, graph: Graph, params: Params, dtype: Any, backend: str, devices: Any
+    ) -> None:
+        self.graph, self.dtype, self.backend = graph, dtype, backend
+        self.devices = _read_devices(devices)
+        if backend != "auto" or devices is not None:
+            explain(graph, self.job(1, 1, training=True))  # Refuses now what cannot run later.
         self.now = Moment(None, params, Position())
         self._steps = 1
 
@@ -49,17 +68,21 @@ class Trainer:
     def move(self, **changes: Any) -> None:
         self.now = self.now._replace(position=replace(self.now.position, **changes))
 
+    def job(self, batch_size: int, rows: int, *, training: bool) -> Job:
+        return Job(self.dtype, batch_size, rows, training, self.backend, self.devices)
+
     def runner(self, batch_size: int, rows: int, *, training: bool) -> Runner:
         """The back end for a job, with the state put in its layout."""
-        runner = choose(self.graph, Job(self.dtype, batch_size, rows, training))
+        runner = choose(self.graph, self.job(batch_size, rows, training=training))
         if runner is not self.now.runner:
             self.now = self.now._replace(runner=runner, state=runner.pack(self.params()))
         return runner
 
-    def chunks(self, data: Examples, order: np.ndarray, batch_size: int) -> Iterator[None]:
-        """Learn the rows of `order` from the current position on, pausing after each chunk."""
-        while (row := self.now.position.row) < len(order):
-            runner = self.runner(batch_size, data.rows, training=True)
+    def chunks(self, window: Window) -> Iterator[None]:
+        """Learn a window's rows from the current position on, pausing after each chunk."""
+        first, data, order, batch_size, job_rows = window
+        while (row := self.now.position.row - first) < len(order):
+            runner = self.runner(batch_size, job_rows, training=True)
             size = min(batch_size, len(order) - row)
             most = 1 if size < batch_size else runner.most_steps(data, size)
             steps = min(self._steps, most, (len(order) - row) // size)

@@ -1,0 +1,178 @@
+"""Where rows come from: memory, memory-mapped files, or a stream of batches."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._category.graph import Graph
+from .._category.values import Batches
+from .._engine.runner import Examples
+from . import data as reading
+
+# How much of a memory-mapped array is converted at a time.
+_WINDOW_NUMBERS = 2**22
+
+
+class Window(NamedTuple):
+    """A stretch of an epoch, in memory: from its row `start`, learn `data` in `order`."""
+
+    start: int
+    data: Examples
+    order: np.ndarray
+    batch_size: int
+    #: The rows that the back end is chosen for.
+    job_rows: int
+
+
+class Source:
+    """Paired rows. `rows` is None for a stream."""
+
+    rows: int | None
+
+    def epoch(self, batch_size: int, seed: list[int] | None) -> tuple[int, Iterator[Window]]:
+        """A mark that tells these rows from others, and their windows, shuffled by any `seed`."""
+        raise NotImplementedError
+
+
+class InMemory(Source):
+    def __init__(self, data: Examples) -> None:
+        self.data, self.rows = data, data.rows
+        self._mark = reading.fingerprint(data)
+
+    def epoch(self, batch_size: int, seed: list[int] | None) -> tuple[int, Iterator[Window]]:
+        rows = self.data.rows
+        order = np.arange(rows) if seed is None else np.random.default_rng(seed).permutation(rows)
+        return self._mark, iter([Window(0, self.data, order, min(batch_size, rows), rows)])
+
+
+class Mapped(Source):
+    """Checked in one pass, then converted a window at a time. It trains as `InMemory` does."""
+
+    rows: int
+
+    def __init__(self, graph: Graph, x: Any, y: Any, dtype: Any, whose: str) -> None:
+        self._graph, self._dtype, self._whose = graph, dtype, whose
+        self._x, self._y = _as_arrays(x), _as_arrays(y)
+        counts = _lengths(self._x), _lengths(self._y)
+        if len({*counts[0], *counts[1]}) > 1:
+            x_rows, y_rows = (" and ".join(map(str, count)) for count in counts)
+            raise ValueError(f"{whose}X has {x_rows} rows, but {whose}Y has {y_rows}")
+        self.rows = max([*counts[0], *counts[1]])
+        self._span = _span(graph)
+        for start in range(0, max(self.rows, 1), self._span):
+            with _counting_from(start):
+                self._read(slice(start, start + self._span))
+        sample = self._read(reading.sampled_rows(self.rows))
+        self._mark = reading.fingerprint(sample, self.rows)
+
+    def _read(self, rows: Any) -> Examples:
+        x, y = _take(self._x, rows), _take(self._y, rows)
+        return reading.read_examples(self._graph, x, y, self._dtype, self._whose)
+
+    def epoch(self, batch_size: int, seed: list[int] | None) -> tuple[int, Iterator[Window]]:
+        return self._mark, self._windows(min(batch_size, self.rows), seed)
+
+    def _windows(self, batch_size: int, seed: list[int] | None) -> Iterator[Window]:
+        order = None if seed is None else np.random.default_rng(seed).permutation(self.rows)
+        span = max(1, self._span // batch_size) * batch_size
+        for start in range(0, self.rows, span):
+            stretch = slice(start, start + span)
+            data = self._read(stretch if order is None else order[stretch])
+            yield Window(start, data, np.arange(data.rows), batch_size, self.rows)
+
+
+class Stream(Source):
+    """Each (X, Y) item is one batch, checked and learned before the next is asked for."""
+
+    rows = None
+
+    def __init__(self, graph: Graph, batches: Any, dtype: Any, whose: str) -> None:
+        self._graph, self._batches, self._dtype, self._whose = graph, batches, dtype, whose
+        self.once = isinstance(batches, Iterator)
+
+    def epoch(self, batch_size: int, seed: list[int] | None) -> tuple[int, Iterator[Window]]:
+        windows = self._windows()
+        first = next(windows, None)
+        if first is None:
+            raise ValueError(f"the {self._whose}stream has no rows; was it used up already?")
+        return reading.fingerprint(first.data), itertools.chain([first], windows)
+
+    def _windows(self) -> Iterator[Window]:
+        batches, start = self._batches, 0
+        for i, item in enumerate(batches if isinstance(batches, Iterable) else batches()):
+            place = f"batch {i} of the {self._whose}stream"
+            try:
+                if not isinstance(item, tuple | list) or len(item) != 2:
+                    raise ValueError("it is not an (X, Y) pair")
+                data = reading.read_examples(self._graph, item[0], item[1], self._dtype)
+            except ValueError as error:
+                hint = " (X is read as a stream of batches when Y is missing)" if not i else ""
+                raise ValueError(f"{place}: {error}{hint}") from None
+            yield Window(start, data, np.arange(data.rows), data.rows, data.rows)
+            start += data.rows
+
+
+def open_source(graph: Graph, x: Any, y: Any, dtype: Any, whose: str = "") -> Source:
+    if y is None and not hasattr(x, "shape"):
+        streams = Iterable if len(graph.cod) else Iterator
+        if callable(x) or (isinstance(x, streams) and not isinstance(x, str)):
+            return Stream(graph, x, dtype, whose)
+    if (y is not None or not len(graph.cod)) and (_is_mapped(x) or _is_mapped(y)):
+        return Mapped(graph, x, y, dtype, whose)
+    return InMemory(reading.read_examples(graph, x, y, dtype, whose))
+
+
+def input_blocks(graph: Graph, x: Any, dtype: Any) -> Iterator[tuple[Batches, int]]:
+    """Checked inputs and their row counts: all at once, or by windows if memory-mapped."""
+    if not _is_mapped(x) or len(set(_lengths(x := _as_arrays(x)))) > 1:
+        yield reading.read_inputs(graph, x, dtype)
+        return
+    span = _span(graph)
+    for start in range(0, max(_lengths(x)[0], 1), span):
+        with _counting_from(start):
+            block = reading.read_inputs(graph, _take(x, slice(start, start + span)), dtype)
+        yield block
+
+
+def _items(data: Any) -> tuple[Any, ...]:
+    return data if isinstance(data, tuple) else () if data is None else (data,)
+
+
+def _is_mapped(data: Any) -> bool:
+    return any(isinstance(item, np.memmap) for item in _items(data))
+
+
+def _as_arrays(data: Any) -> Any:
+    def convert(item: Any) -> Any:
+        return np.asarray(item) if hasattr(item, "shape") else np.fromiter(item, object, len(item))
+
+    if isinstance(data, tuple) and all(hasattr(item, "__len__") for item in data):
+        return tuple(map(convert, data))
+    return None if data is None else convert(data)
+
+
+def _lengths(data: Any) -> list[int]:
+    return [len(item) for item in _items(data)]
+
+
+def _take(data: Any, rows: Any) -> Any:
+    taken = [a[rows].tolist() if a.dtype == object else a[rows] for a in _items(data)]
+    return tuple(taken) if isinstance(data, tuple) else taken[0] if taken else None
+
+
+def _span(graph: Graph) -> int:
+    return max(1, _WINDOW_NUMBERS // max(1, graph.dom.size + graph.cod.size))
+
+
+@contextlib.contextmanager
+def _counting_from(start: int) -> Iterator[None]:
+    """Have a message about a window's row give the row of the whole array."""
+    try:
+        yield
+    except ValueError as error:
+        text = re.sub(r"(?<=at row )\d+", lambda row: str(int(row[0]) + start), str(error))
+        raise ValueError(text) from None
