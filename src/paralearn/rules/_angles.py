@@ -1,0 +1,87 @@
+"""How far each part's update is from the true gradient's."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._category import arrays
+from .._category.arrays import Array, Tree
+from .._category.boxes import Batch
+from .._category.gradient import Gradient, trained
+from .._category.graph import Graph
+from .._category.parameters import Params
+from .._category.sweep import Sweep
+from .._category.values import Batches
+from .._training.data import read_examples
+from .._training.model import Model
+
+
+def angles(model: Model, X: Any, Y: Any) -> dict[str, float]:
+    """For each part that learns, the angle in degrees between its update and gradient descent's.
+
+    The rows are taken as one batch, and the model is left as it was. A rule's update is measured
+    before the optimiser, so backpropagation gives 0; below 90, a small step lowers the error.
+    The angle is NaN where either direction is zero, and where there is no true gradient: at or in
+    front of a part that JAX cannot trace.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"angles takes a Model, as in angles(Model(f), X, Y); got {model!r}")
+    graph, params = model.learner.graph, model.params
+    data = read_examples(graph, X, Y, model._trainer.dtype)
+    batch = Batch(data.rows, model._trainer.dtype, training=True)
+    step = Sweep(graph, eager=True).step(params, data.inputs, data.targets, batch)
+    truth = _true_gradient(graph, params, step.values, data.targets, batch)
+    found = {}
+    for key, node in graph.owners.items():
+        box, state = node.box, params[key]
+        if node.frozen or not len(box.to_vector(state)):
+            continue
+        if key not in truth:
+            found[key] = math.nan
+        elif isinstance(box, Gradient):
+            changes = [change for i, change in step.changes.items() if graph.keys[i] == key]
+            weights = state["weights"]
+            exact = box.function.tangent(weights, truth[key]["weights"])
+            found[key] = _angle(box._gradient(weights, changes), exact)
+        else:
+            moved = box.to_vector(state) - box.to_vector(step.params[key])
+            found[key] = _angle(moved, box.to_vector(_fill(state, truth[key])))
+    return found
+
+
+def _fill(state: Tree, numbers: Tree) -> Tree:
+    return jax.tree.map(lambda own, x: own if x is None else x, state, numbers)
+
+
+def _true_gradient(
+    graph: Graph, params: Params, values: dict[int, Tree], targets: Batches, batch: Batch
+) -> Params:
+    """The gradient of the loss itself, for the parts with only traceable ones behind them."""
+    smooth: set[int] = set()
+    for i, node in reversed(list(enumerate(graph.nodes))):
+        readers = (graph.readers[w] for w in node.outputs if w in graph.readers)
+        if node.box.traceable and smooth.issuperset(readers):
+            smooth.add(i)
+    hidden = {key for i, key in enumerate(graph.keys) if i not in smooth}
+    sweep = Sweep(graph)
+
+    def loss(numbers: Params) -> Array:
+        states = {**params, **{key: _fill(params[key], numbers[key]) for key in numbers}}
+        found = dict(values)
+        sweep.forward(sorted(smooth), states, found, batch, keep=False)
+        return jnp.sum(sweep.loss(found, targets, batch))
+
+    start = {key: trained(params[key]) for key in graph.owners if key not in hidden}
+    return jax.jit(jax.grad(loss))(start) if start else {}
+
+
+def _angle(first: Tree, second: Tree) -> float:
+    u, v = (np.asarray(arrays.join_flat(arrays.floats(x)), np.float64) for x in (first, second))
+    if not u.any() or not v.any():
+        return math.nan
+    u, v = u / np.linalg.norm(u), v / np.linalg.norm(v)
+    # Unlike the arccosine, this keeps its digits near 0.
+    return math.degrees(2 * math.atan2(np.linalg.norm(u - v), np.linalg.norm(u + v)))

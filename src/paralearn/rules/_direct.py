@@ -1,0 +1,160 @@
+"""Direct feedback alignment, as a diagram: it needs no path that the wires do not show."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._category import arrays
+from .._category.arrays import Array, Tree
+from .._category.boxes import Batch, Function, Part
+from .._category.errors import Error
+from .._category.graph import Graph, Node
+from .._category.layers import draw_weights, shapes
+from .._category.learn import Learner
+from .._category.messages import Feedback, Message, Slope
+from .._category.para import Para
+from .._category.registry import saveable
+from .._category.spaces import Space, Wire, as_space
+from .._category.values import Batches, join
+from ._layer import Layer
+from ._rule import Rule, Ruled
+
+
+@saveable("rule.direct_feedback")
+class DirectFeedback(Rule):
+    """Direct feedback alignment (Nøkland, 2016): each layer hears straight from the output.
+
+    A `tap` copies the input h of each layer to a last part, `direct_feedback`, which passes the
+    output through and requests h - B·(output slope) on each copy, for a fixed random B. The layers
+    themselves request no change.
+    """
+
+    def request(self, layer: Layer) -> Batches:
+        return tuple(jax.tree.map(jnp.zeros_like, layer.inputs))
+
+    def __call__(self, f: Para) -> Learner:
+        plain = super().__call__(f)
+        layers = [isinstance(n.box, Ruled) and n.box.rule is self for n in plain.graph.nodes]
+        # Backprop puts any boxes of its own in front.
+        tapped = _with_taps(f.graph, layers[len(layers) - len(f.graph.nodes) :])
+        if len(tapped.outputs) == len(f.cod):
+            return plain
+        graph = super().__call__(Para.of(tapped)).graph
+        return Learner.of(_with_last_part(graph, len(f.cod), self.error))
+
+
+@saveable("rule.tap")
+@dataclass(frozen=True)
+class Tap(Function):
+    """δ under a name of its own, so that the user's copies keep theirs."""
+
+    dom: Wire
+    name = "tap"
+    stateless = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "cod", as_space(self.dom) ** 2)
+
+    def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
+        return inputs * 2
+
+
+@saveable("rule.broadcast")
+@dataclass(frozen=True)
+class Broadcast(Part):
+    """The last part, from `cod @ hidden` to `cod`. Its state is every B, side by side."""
+
+    cod: Space
+    hidden: Space
+    reads: Error
+    name = "direct_feedback"
+    traceable = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.reads, Error):
+            raise TypeError(f"direct feedback needs an Error; got {self.reads!r}")
+        object.__setattr__(self, "dom", as_space(self.cod) @ as_space(self.hidden))
+        object.__setattr__(self, "error", self.reads)
+
+    def init(self, seed: int) -> Tree:
+        # Each B is scaled like a dense layer from its wire to the output.
+        n, sizes = self.cod.size, [wire.size for wire in self.hidden]
+        return {"B": draw_weights(seed, (n, sum(sizes)), "glorot", n, np.repeat(sizes, sizes))}
+
+    def template(self) -> Tree:
+        return shapes(B=(self.cod.size, self.hidden.size))
+
+    def to_vector(self, state: Tree) -> Array:
+        return np.zeros(0, np.float32)
+
+    def forward(self, state: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, None]:
+        return inputs[: len(self.cod)], None
+
+    def backward(
+        self, state: Tree, residual: None, feedback: Feedback
+    ) -> tuple[Tree, Sequence[Message]]:
+        slopes, start = list(feedback.slopes), 0
+        flat = join([slope.reshape(feedback.rows, -1) for slope in slopes])
+        for wire in self.hidden:  # One product each, so that XLA drops those that nobody reads.
+            block = state["B"][:, start : start + wire.size]
+            slopes.append((flat @ block).reshape(feedback.rows, *wire.shape))
+            start += wire.size
+        return state, [Slope(slope, self.reads.on_input()) for slope in slopes]
+
+
+def _is_real(wire: Wire, name: str) -> bool:
+    """Whether the wire carries one real array, as opposed to whole numbers."""
+    sample: Any = wire.sample(np.random.default_rng(0), 1, np.float32)
+    if sample is not None and not arrays.floats(sample):
+        return False
+    if getattr(sample, "shape", None) != (1, *wire.shape):
+        raise ValueError(
+            f"direct feedback needs arrays of a fixed shape, but {name!r} has {wire} on a wire; "
+            "give that part another rule"
+        )
+    return True
+
+
+def _with_taps(graph: Graph, layers: Sequence[bool]) -> Graph:
+    """Copy the inputs of the nodes marked in `layers` to further outputs."""
+    wires, nodes, taps = list(graph.wires), list[Node](), []
+    places = {-1: -1}
+    for i, node in enumerate(graph.nodes):
+        inputs = list(node.inputs)
+        for j, w in enumerate(node.inputs if layers[i] else ()):
+            if _is_real(wires[w], graph.names[i]):
+                inputs[j], tap = len(wires), len(wires) + 1
+                wires += [wires[w]] * 2
+                nodes.append(Node(Tap(wires[w]), (w,), (inputs[j], tap), node.group))
+                taps.append(tap)
+        places[i] = len(nodes)
+        nodes.append(node._replace(inputs=tuple(inputs), owner=places[node.owner]))
+    outputs = (*graph.outputs, *taps)
+    return Graph(tuple(wires), tuple(nodes), graph.groups, graph.inputs, outputs)
+
+
+def _with_last_part(graph: Graph, count: int, error: Error) -> Graph:
+    """End the taps, which follow the first `count` outputs."""
+    # A wire that no part touches is read by whatever comes in front, so it stays bare.
+    ends = [
+        w
+        for w in graph.outputs[:count]
+        if w in graph.producers and _is_real(graph.wires[w], graph.names[graph.producers[w]])
+    ]
+    if not ends:
+        raise ValueError("direct feedback needs an output of real numbers to take its slope from")
+    taps = graph.outputs[count:]
+    cod, hidden = (Space.of([graph.wires[w] for w in some]) for some in (ends, taps))
+    new = {w: len(graph.wires) + i for i, w in enumerate(ends)}
+    last = Node(Broadcast(cod, hidden, error), (*ends, *taps), tuple(new.values()))
+    return dataclasses.replace(
+        graph,
+        wires=(*graph.wires, *cod.wires),
+        nodes=(*graph.nodes, last),
+        outputs=tuple(new.get(w, w) for w in graph.outputs[:count]),
+    )

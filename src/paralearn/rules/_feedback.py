@@ -1,0 +1,81 @@
+"""Rules that send slopes back through weights other than the box's own."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._category import arrays, parameters
+from .._category.arrays import Array, Tree
+from .._category.boxes import Function
+from .._category.gradient import trained
+from .._category.registry import saveable
+from .._category.values import Batches
+from ._layer import Layer
+from ._rule import Rule
+
+
+def random_weights(function: Function, seed: int) -> Tree:
+    """Weights shaped and scaled like the box's own, which say nothing about them."""
+    rng = np.random.default_rng([seed, 2])
+
+    def choose(drawn: Array, again: Array) -> Array:
+        drawn = np.asarray(drawn)
+        if not drawn.size or not np.array_equal(drawn, again):
+            return drawn
+        # The box starts this array the same every time, so another start would be a copy.
+        unit = rng.uniform(-1, 1, drawn.shape)
+        if not drawn.any():
+            spread = drawn.size / (drawn.shape[-1] if drawn.ndim > 1 else function.cod.size or 1)
+            return unit * math.sqrt(3 / max(1, spread))
+        if (drawn == drawn.flat[0]).all():  # A gain. It has one weight per unit, too few to align.
+            return drawn * (1 + unit / 2)
+        return unit * np.sqrt(3 * np.mean(drawn**2))
+
+    starts = (trained(function.init(s)) for s in (seed, int(rng.integers(2**31))))
+    return jax.tree.map(choose, *starts)
+
+
+def weight_shapes(function: Function) -> Tree:
+    return parameters.shapes_of(trained(function.template()))
+
+
+@saveable("rule.feedback_alignment")
+class FeedbackAlignment(Rule):
+    """Feedback alignment (Lillicrap et al., 2016): the request uses a fixed random B for Wᵀ.
+
+    B has the shape of the box's weights, so it is sparse for a sparse box and a kernel for a
+    convolution.
+    """
+
+    def init(self, function: Function, seed: int) -> Tree:
+        return {"feedback": random_weights(function, seed)}
+
+    def template(self, function: Function) -> Tree:
+        return {"feedback": weight_shapes(function)}
+
+    def request(self, layer: Layer) -> Batches:
+        return layer.transpose(layer.state["feedback"])
+
+
+@saveable("rule.sign_symmetry")
+class SignSymmetry(Rule):
+    """Sign symmetry (Liao, Leibo and Poggio, 2016): the request uses sign(W)ᵀ for Wᵀ.
+
+    The signs are scaled by one fixed number per array, the mean size of a starting weight, so
+    that slopes neither grow nor fade with depth.
+    """
+
+    def init(self, function: Function, seed: int) -> Tree:
+        weights = random_weights(function, seed)
+        return {"scale": jax.tree.map(lambda w: abs(w).sum() / max(1, w.size), weights)}
+
+    def template(self, function: Function) -> Tree:
+        return {"scale": jax.tree.map(lambda _: np.float32(0), weight_shapes(function))}
+
+    def request(self, layer: Layer) -> Batches:
+        def signs(weights: Array, scale: Array) -> Array:
+            return scale * jnp.sign(weights) if arrays.is_float(weights) else None
+
+        return layer.transpose(jax.tree.map(signs, layer.weights, layer.state["scale"]))

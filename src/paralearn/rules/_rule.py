@@ -1,0 +1,162 @@
+"""`Rule`, the base of every rule, and the part that it makes of each layer."""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import InitVar, dataclass
+from typing import Any, cast
+
+import jax
+import numpy as np
+
+from .._category import arrays, parameters
+from .._category.arrays import Array, Tree
+from .._category.backprop import Backprop
+from .._category.boxes import Batch, Function, Part
+from .._category.errors import Alpha
+from .._category.gradient import Gradient, trained
+from .._category.messages import Feedback, Message
+from .._category.optimizers import StepSize
+from .._category.registry import saveable
+from .._category.sweep import like
+from .._category.values import Batches
+from ._layer import Layer
+
+
+@saveable("rule.exact")
+@dataclass(frozen=True, repr=False)
+class Rule(Backprop):
+    """A way to learn, box by box. It takes the arguments of `Backprop`.
+
+    A rule governs each box with trainable weights, and passes exact slopes through the others.
+    Subclass it and override any of `init`, `gradient`, `request` and `update`; the last three are
+    in `jax.numpy`. What is not overridden is as in backpropagation. Settings of your own are
+    dataclass fields.
+    """
+
+    step: StepSize | None = None
+    error: Any = "quadratic"
+    alpha: InitVar[Alpha] = None
+    input_error: Any = None
+    optimizer: Any = "sgd"
+
+    def __init_subclass__(cls) -> None:
+        # Equal rules share compiled code, so a setting that equality cannot see would be lost.
+        if "__init__" in vars(cls):
+            raise TypeError(
+                f"{cls.__name__} cannot define __init__; declare its settings as the fields of "
+                "a @dataclass(frozen=True, kw_only=True)"
+            )
+
+    def __post_init__(self, alpha: Alpha) -> None:
+        read = Backprop(self.step, self.error, alpha, self.input_error, self.optimizer)
+        for name in ("step", "error", "input_error", "optimizer"):
+            object.__setattr__(self, name, getattr(read, name))
+
+    def init(self, function: Function, seed: int) -> Tree:
+        """The rule's own state for one box: a pytree of arrays, whose shapes never change."""
+        return None
+
+    def template(self, function: Function) -> Tree:
+        """The shapes of that state; see `Box.template`."""
+        return self.init(function, 0)
+
+    def gradient(self, layer: Layer) -> Tree:
+        """What the optimiser is given as the gradient, shaped like the weights."""
+        return layer.gradient()
+
+    def request(self, layer: Layer) -> Batches:
+        """The slope to send back on each input wire."""
+        return layer.transpose(layer.weights)
+
+    def update(self, layer: Layer) -> Tree:
+        """The rule's own next state."""
+        return layer.state
+
+    def part(self, function: Function) -> Part:
+        if function.stateless:
+            return super().part(function)
+        # A state with nothing to train, such as dropout's, gets the exact rule.
+        rule = self if arrays.floats(function.template()) else Rule()
+        return Ruled(function, self.step, self.optimizer, self.error, rule=rule)
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _Mode:
+    """Takes `Batch` through a residual, which may hold only arrays."""
+
+    batch: Batch
+
+
+@saveable("rule.layer")
+@dataclass(frozen=True)
+class Ruled(Gradient):
+    """One box under a rule. Its state is a gradient learner's, with the rule's own as "rule"."""
+
+    rule: Rule = dataclasses.field(kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.rule, Rule) or self.stateless:
+            raise TypeError(f"{self.name!r} needs weights and a Rule; got {self.rule!r}")
+
+    def init(self, seed: int) -> Tree:
+        # The weights are those that Backprop starts from, and the rule's draws are independent.
+        other = int(np.random.default_rng([seed, 1]).integers(2**31))
+        state, own = super().init(seed), self.rule.init(self.function, other)
+        return {**state, "rule": arrays.to_host(arrays.cast(own, parameters.precision(state)))}
+
+    def template(self) -> Tree:
+        return {**super().template(), "rule": self.rule.template(self.function)}
+
+    def forward(self, state: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
+        return self.implement(state, inputs, batch), (inputs, _Mode(batch))
+
+    def backward(
+        self, state: Tree, residual: Any, feedback: Feedback
+    ) -> tuple[Tree, Sequence[Message]]:
+        inputs, mode = residual
+        slopes = arrays.cast(feedback.slopes, feedback.dtype)
+        weights, own = state["weights"], state["rule"]
+        layer = Layer(self.function, weights, own, inputs, feedback.outputs, slopes, mode.batch)
+        change, messages = None, []
+        if feedback.wants_update:
+            gradient = self.rule.gradient(layer)
+            if problem := parameters.mismatch(gradient, trained(weights)):
+                raise ValueError(f"its rule's gradient {problem}")
+            change = gradient, like(own, self.rule.update(layer))
+        if feedback.wants_request:
+            sent = self.rule.request(layer)
+            if not isinstance(sent, tuple | list) or len(sent) != len(inputs):
+                raise ValueError(
+                    f"its rule's request must be a tuple with one slope for each wire of {self.dom}"
+                )
+            messages = self.messages(inputs, tuple(sent))
+        return change, messages
+
+    def _gradient(self, weights: Tree, changes: Sequence[Tree]) -> Tree:
+        return super()._gradient(weights, [gradient for gradient, _ in changes])
+
+    def apply(self, state: Tree, changes: Sequence[Tree]) -> Tree:
+        return self.settle(super().apply(state, changes), changes)
+
+    def settle(self, state: Tree, changes: Sequence[Tree]) -> Tree:
+        """`state` with the rule's own moved on, by the mean of what its tied uses propose."""
+
+        def merge(old: Array, *new: Array) -> Array:
+            if len(new) == 1 or not arrays.is_float(old):
+                return new[0]
+            return old + functools.reduce(operator.add, (x - old for x in new)) / len(new)
+
+        if not changes:
+            return state
+        return {**state, "rule": jax.tree.map(merge, state["rule"], *(own for _, own in changes))}
+
+    def apply_team(self, members: Sequence[tuple[Part, Tree, Sequence[Tree]]]) -> Sequence[Tree]:
+        states = super().apply_team(members)
+        return [
+            cast(Ruled, part).settle(state, changes)
+            for (part, _, changes), state in zip(members, states, strict=True)
+        ]

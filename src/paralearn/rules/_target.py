@@ -1,0 +1,113 @@
+"""Difference target propagation."""
+
+from dataclasses import dataclass, replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._category import arrays
+from .._category.arrays import Array, Tree, real_number, whole_number
+from .._category.boxes import Function
+from .._category.errors import Alpha
+from .._category.registry import saveable
+from .._category.values import Batches
+from ._feedback import random_weights, weight_shapes
+from ._layer import Layer
+from ._rule import Rule
+
+# The size of a nudge to the input. It makes no difference to a linear box.
+_NUDGE = 0.1
+
+
+@saveable("rule.target_propagation")
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TargetPropagation(Rule):
+    """Difference target propagation (Lee et al., 2015): the request is a + g(b) - g(I(p, a)).
+
+    Each box learns a linear inverse g, which is its own transpose with other weights. Every step
+    nudges some inputs at random, and fits g to recover each nudge from the change in the output.
+
+    Args:
+        inverse_rate: How far each step takes g toward the best fit along its gradient, below 2.
+        damping: Noise added to those changes, relative to the nudge. It keeps g from amplifying
+            by more than 1 / (2 × damping) where the box is nearly singular.
+        probes: The most rows of a batch that are nudged.
+    """
+
+    inverse_rate: float = 0.1
+    damping: float = 0.3
+    probes: int = 16
+
+    def __post_init__(self, alpha: Alpha) -> None:
+        super().__post_init__(alpha)
+        rate = real_number(self.inverse_rate, "inverse_rate", below=2)
+        object.__setattr__(self, "inverse_rate", rate)
+        object.__setattr__(self, "damping", real_number(self.damping, "damping"))
+        object.__setattr__(self, "probes", whole_number(self.probes, "probes", 1))
+
+    def init(self, function: Function, seed: int) -> Tree:
+        return {"inverse": random_weights(function, seed), "key": np.array([seed, 0], np.uint32)}
+
+    def template(self, function: Function) -> Tree:
+        return {"inverse": weight_shapes(function), "key": np.zeros(2, np.uint32)}
+
+    def request(self, layer: Layer) -> Batches:
+        # g is linear and the slope is I(p, a) - b, so g(b) - g(I(p, a)) is -g(slope).
+        return layer.transpose(layer.state["inverse"])
+
+    def update(self, layer: Layer) -> Tree:
+        inverse, key = layer.state["inverse"], layer.state["key"]
+        if arrays.floats(layer.inputs):
+            inverse = self._fit(layer, inverse, key)
+        return {"inverse": inverse, "key": key + np.array([0, 1], np.uint32)}
+
+    def _fit(self, layer: Layer, inverse: Tree, key: Array) -> Tree:
+        rows = min(self.probes, layer.batch.rows)
+        inputs, outputs = arrays.take((layer.inputs, layer.outputs), slice(rows))
+        layer = replace(layer, inputs=inputs, batch=layer.batch._replace(rows=rows))
+        nudges, noise = _random_signs(key, (inputs, outputs))
+        moved = jax.tree.map(lambda a, d: a if d is None else a + _NUDGE * d, inputs, nudges)
+
+        def difference(old: Array, new: Array, blur: Array) -> Array:
+            if blur is None:
+                return np.zeros(old.shape, jax.dtypes.float0)
+            return (new - old) / _NUDGE + self.damping * blur
+
+        changes = jax.tree.map(difference, outputs, layer.implement(layer.weights, moved), noise)
+
+        def misses(weights: Tree) -> list[Array]:
+            pairs = arrays.floats(layer.transpose(weights, changes)), arrays.floats(nudges)
+            return [found - nudge for found, nudge in zip(*pairs, strict=True)]
+
+        # A line search sets the step, so that no rate depends on the box's size or scale.
+        missed, along = jax.linearize(misses, inverse)
+        (gradient,) = jax.linear_transpose(along, inverse)(missed)
+        tiny = jnp.finfo(layer.batch.dtype).tiny
+        steepness = _square(gradient)
+        best = steepness / (_square(along(gradient)) + tiny)
+        # A box that is not linear can look flat, and so invite a leap.
+        longest = jnp.sqrt(1 + _square(inverse)) / jnp.sqrt(steepness + tiny)
+        step = self.inverse_rate * jnp.minimum(best, longest)
+        return jax.tree.map(lambda w, g: w - step * g, inverse, gradient)
+
+
+def _square(tree: Tree) -> Array:
+    return sum(jnp.vdot(x, x) for x in jax.tree.leaves(tree))
+
+
+def _random_signs(key: Array, tree: Tree) -> Tree:
+    """±1 for each float of `tree`, and None for its other arrays. Each costs one random bit."""
+    leaves, structure = jax.tree.flatten(tree)
+    count = sum(x.size for x in arrays.floats(leaves))
+    source = jax.random.wrap_key_data(jnp.asarray(key, np.uint32), impl="threefry2x32")
+    words = jax.random.bits(source, (-(-count // 32), 1), np.uint32)
+    bits = ((words >> np.arange(32, dtype=np.uint32)[None]) & 1).ravel()
+    signs: list[Array] = []
+    for x in leaves:
+        if arrays.is_float(x):
+            signs.append(2 * bits[: x.size].reshape(x.shape).astype(x.dtype) - 1)
+            bits = bits[x.size :]
+        else:
+            signs.append(None)
+    return jax.tree.unflatten(structure, signs)
