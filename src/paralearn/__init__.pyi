@@ -21,5 +21,6 @@ from ._category.wiring import permute as permute
 from ._category.wiring import swap as swap
 from ._training.model import Model as Model
 from ._training.saving import load as load
+from .para._embedding import Index as Index
 
 __version__: str
