@@ -1,0 +1,88 @@
+"""`draw`, and the picture that it returns."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .._category.arrays import whole_number
+from .._category.diagram import Diagram
+from .._category.learn import Learner
+from .._category.nnet import NNet
+from .._category.parameters import Params
+from .._training.model import Model
+from . import svg
+from .flow import example_notes
+from .network import network_scene
+from .outline import Outline
+from .paint import paint
+
+WIDTH = 960
+
+
+@dataclass(frozen=True, repr=False)
+class Picture:
+    """A finished drawing, which a notebook shows by itself. `svg` is its text."""
+
+    svg: str
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the picture to a `.svg` file."""
+        path = Path(path)
+        if path.suffix.lower() != ".svg":
+            raise ValueError(f"a picture is SVG, so its file must end in .svg; got {str(path)!r}")
+        path.write_bytes(self.svg.encode())
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+    def __repr__(self) -> str:
+        return f"<Picture of {len(self.svg):,} characters of SVG; save('name.svg') writes it>"
+
+
+def draw(
+    f: Any,
+    a: Any = None,
+    b: Any = None,
+    *,
+    params: Params | None = None,
+    requests: bool = False,
+    closed: Collection[str] | str | bool = False,
+    width: int = WIDTH,
+) -> Picture:
+    """A Learner, Para or Model as a string diagram, or an NNet or IDAG as a graph.
+
+    Args:
+        a: One input, whose value is then written on every wire.
+        b: Its target. The request on every wire is then written too.
+        params: The parameter for `a` and `b`. By default, a model's own, or `f.init(0)`.
+        requests: Show the backward flow of requests, even with no example.
+        closed: The groups or traces to show as one box each, by full name, or True for all.
+        width: The width in pixels past which a long chain folds into rows.
+    """
+    width = whole_number(width, "width", 200)
+    if isinstance(f, NNet):
+        if requests or closed or any(given is not None for given in (a, b, params)):
+            raise ValueError(
+                f"an {type(f).__name__} has no values, requests or groups to draw; make it a "
+                "learner first, as in Backprop()(Implementation('relu')(net))"
+            )
+        return Picture(svg.render(network_scene(f, width)))
+    diagram = f.learner if isinstance(f, Model) else f
+    if not isinstance(diagram, Diagram):
+        raise TypeError(f"draw takes a Learner, Para, Model, NNet or IDAG; got {type(f).__name__}")
+    requests = requests or b is not None
+    if requests and not isinstance(diagram, Learner):
+        raise ValueError("a Para makes no requests; make it a learner first, as in Backprop()(f)")
+    notes = {}
+    if a is not None:
+        if params is None:
+            params = f.params if isinstance(f, Model) else diagram.init(0)
+        notes = example_notes(diagram, params, a, b)
+    elif b is not None or params is not None:
+        raise ValueError("a target or a parameter shows nothing without an input: draw(f, a, b)")
+    outline = Outline(diagram.graph, [closed] if isinstance(closed, str) else closed, notes)
+    description = repr(diagram)[1:-1]
+    scene = paint(outline.frames, description, width=width, requests=requests, ties=outline.ties)
+    return Picture(svg.render(scene))
