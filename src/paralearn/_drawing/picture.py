@@ -19,6 +19,8 @@ from .outline import Outline
 from .paint import paint
 
 WIDTH = 960
+# A notebook keeps every picture in its file, so only `draw` makes a huge one.
+_MOST_UNASKED = 2000
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,3 +88,9 @@ def draw(
     description = repr(diagram)[1:-1]
     scene = paint(outline.frames, description, width=width, requests=requests, ties=outline.ties)
     return Picture(svg.render(scene))
+
+
+def in_notebook(f: Diagram | NNet) -> str | None:
+    """The SVG that a notebook shows unasked, or None to have it show the `repr`."""
+    pieces = f.layers if isinstance(f, NNet) else f.graph.nodes
+    return draw(f).svg if len(pieces) <= _MOST_UNASKED else None
