@@ -1,0 +1,90 @@
+"""What the stock learners share: optional packages, and states that cannot be changed."""
+
+import importlib
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._category import values
+from .._category.arrays import Array, real_number
+from .._category.boxes import Part
+from .._category.spaces import Space
+from .._category.values import Batches
+
+
+class Unchanging(Part):
+    """A host part that never changes a state's leaves, so that a snapshot can share them."""
+
+    def snapshot(self, state: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf, state)
+
+    def to_vector(self, state: Any) -> Array:
+        return np.zeros(0, np.float32)
+
+
+def require(module: str, user: str, install: str) -> Any:
+    """Import an optional package, or say how to get it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(f"{user} needs {module}: run `pip install {install}`") from error
+
+
+def sealed(data: Any, dtype: Any = None) -> np.ndarray:
+    """A read-only copy."""
+    array = np.array(data, dtype, order="C")
+    array.flags.writeable = False
+    return array
+
+
+def positive(value: Any, what: str) -> float:
+    if real_number(value, what) == 0:
+        raise ValueError(f"{what} must be above 0; got {value!r}")
+    return float(value)
+
+
+def small_start(rng: np.random.Generator, shape: Sequence[int]) -> np.ndarray:
+    """What a part gives before it has learned. At exactly 0, a ReLU behind it would ask nothing."""
+    return rng.uniform(0, 0.1, shape)
+
+
+def read_fields(data: Any, *names: str) -> list[Any]:
+    """The values of a mapping from a file, which must have exactly these keys."""
+    if not isinstance(data, dict) or data.keys() != set(names):
+        raise ValueError(f"it must have the fields {', '.join(names)}")
+    return [data[name] for name in names]
+
+
+def read_array(
+    data: Any, what: str, shape: Sequence[int | None], dtype: Any, *, missing: bool = False
+) -> np.ndarray:
+    """A finite array from a file. None in `shape` stands for any size."""
+    if not isinstance(data, np.ndarray) or data.dtype.kind != np.dtype(dtype).kind:
+        raise ValueError(f"{what} must be an array of {np.dtype(dtype)}")
+    sizes = zip(shape, data.shape, strict=False)
+    if data.ndim != len(shape) or any(want not in (None, have) for want, have in sizes):
+        raise ValueError(f"{what} has shape {data.shape}, not {tuple(shape)}")
+    if (np.isinf(data) if missing else ~np.isfinite(data)).any():
+        raise ValueError(f"{what} is not finite")
+    return sealed(data, dtype)
+
+
+def flat(batch: np.ndarray) -> np.ndarray:
+    """One row of numbers for each row of a batch."""
+    return batch.reshape(len(batch), math.prod(batch.shape[1:]))
+
+
+def call_on_rows(
+    function: Callable[[Any], Any], inputs: Batches, cod: Space, rows: int, dtype: Any
+) -> Batches:
+    """Call a user's function on rows, and check what it returns."""
+    # Copies both ways, because it may write to its argument or reuse its result's memory.
+    found = function(values.pack([batch.copy() for batch in inputs]))
+    outputs = values.read_rows(cod, found, dtype, "its output")
+    if outputs and (count := values.row_count(outputs[0])) != rows:
+        raise ValueError(f"its function returned {count} rows for {rows}")
+    values.refuse_flaws(cod, outputs, "its output")
+    return tuple(np.array(batch) for batch in outputs)
