@@ -2,6 +2,7 @@ from . import datasets as datasets
 from . import optimizers as optimizers
 from . import para as para
 from . import protocol as protocol
+from . import rules as rules
 from . import schedules as schedules
 from ._category.backprop import Backprop as Backprop
 from ._category.custom_error import CustomError as CustomError

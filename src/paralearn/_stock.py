@@ -7,6 +7,7 @@ _MODULES = (
     "optimizers",
     "para",
     "protocol",
+    "rules",
     "schedules",
 )
 
