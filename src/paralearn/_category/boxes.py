@@ -78,6 +78,10 @@ class Box:
         """
         return self.init(0)
 
+    def flaw(self, state: Any) -> str | None:
+        """Why a state of the right shape is not in P, as a phrase to follow "has"."""
+        return None
+
     def snapshot(self, state: Any) -> Any:
         """A copy of the state that later steps cannot reach. An immutable state is its own."""
         return copy.deepcopy(state)

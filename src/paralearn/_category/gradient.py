@@ -127,6 +127,9 @@ class Gradient(Part):
     def weights(self, state: Tree) -> Tree:
         return None if self.stateless else state["weights"]
 
+    def flaw(self, state: Tree) -> str | None:
+        return self.function.flaw(self.weights(state))
+
     def to_vector(self, state: Tree) -> Array:
         return self.function.to_vector(state["weights"])
 

@@ -132,6 +132,9 @@ def check(graph: Graph, params: Any) -> Params:
     for key, template in templates(graph).items():
         if problem := mismatch(params[key], template):
             raise ValueError(f"the state of part {key!r} {problem}")
+    for key, node in graph.owners.items():
+        if flaw := node.box.flaw(params[key]):
+            raise ValueError(f"the state of part {key!r} has {flaw}")
     return {key: params[key] for key in graph.owners}
 
 

@@ -142,6 +142,13 @@ class Wire(Space):
             raise ValueError(f"has shape {batch.shape}, but {self} needs {(rows, *self.shape)}")
         return batch
 
+    def admit(self, batch: Tree) -> Tree:
+        """A part's output or request as values of this space, where not every array is one.
+
+        Under tracing, put NaN in each row that is not; a replay then raises the reason.
+        """
+        return batch
+
     def flaw(self, batch: Tree, missing: bool) -> str | None:
         """Describe the first entry of a batch that is not in this space; NaN is, if `missing`."""
         batch = np.asarray(batch)

@@ -104,7 +104,8 @@ class Sweep:
                 i, _forward, (mode, kept), self._state(params, i), inputs
             )
             self._check(i, "output", node.outputs, outputs)
-            values.update(zip(node.outputs, outputs, strict=True))
+            for w, output in zip(node.outputs, outputs, strict=True):
+                values[w] = self._admit(i, "output", w, output)
             if kept:
                 residuals[i] = residual
         return residuals
@@ -134,7 +135,10 @@ class Sweep:
             change, sent = self._call(i, _backward, wants, state, residuals[i], outputs, received)
             if sent:
                 self._check(i, "request", node.inputs, [message.value for message in sent])
-                messages.update(zip(node.inputs, sent, strict=True))
+                for w, message in zip(node.inputs, sent, strict=True):
+                    if isinstance(message, Request):
+                        message = Request(self._admit(i, "request", w, message.value))
+                    messages[w] = message
             if self.learns[i]:
                 changes[i] = change
         return changes
@@ -215,17 +219,26 @@ class Sweep:
         try:
             worth_it = self._compiles and box.traceable and not isinstance(box, Regroup)
             if worth_it and box_key(box) is box:
-                return _compiled(function, box, static)(*arguments)
+                result = _compiled(function, box, static)(*arguments)
+                # Compiled code can only give NaN for a request that has no value. Uncompiled,
+                # the wire's error says why.
+                if function is not _backward or _all_finite(result):
+                    return result
             return function(box, static, *arguments)
         except Exception as error:
             raise blame(self.graph.names[i], error) from error
+
+    def _admit(self, i: int, what: str, wire: int, batch: Tree) -> Tree:
+        try:
+            return self.graph.wires[wire].admit(batch)
+        except ValueError as error:
+            raise blame(self.graph.names[i], ValueError(f"its {what} {error}")) from None
 
     def _check(self, i: int, what: str, wires: Sequence[int], batches: Sequence[Tree]) -> None:
         if self.graph.nodes[i].box.traceable and not self.eager:
             return
         for w, batch in zip(wires, batches, strict=True):
-            numbers = [] if w in self.graph.missing else arrays.floats(batch)
-            if not arrays.is_traced(numbers) and not all(map(_is_finite, numbers)):
+            if w not in self.graph.missing and not _all_finite(batch):
                 raise NonFiniteError(self.graph.names[i], f"its {what} is not finite")
 
 
@@ -236,6 +249,12 @@ def _compiled(function: Callable[..., Any], box: Box, static: Any) -> Callable[.
 
 def _is_finite(array: Array) -> bool:
     return bool(np.isfinite(np.asarray(array)).all())
+
+
+def _all_finite(tree: Tree) -> bool:
+    """True too under tracing, when it cannot be known."""
+    numbers = arrays.floats(tree)
+    return arrays.is_traced(numbers) or all(map(_is_finite, numbers))
 
 
 def _conform(space: Space, batches: Any, batch: Batch, what: str) -> Batches:
