@@ -20,6 +20,7 @@ from ._category.wiring import Wiring as Wiring
 from ._category.wiring import identity as identity
 from ._category.wiring import permute as permute
 from ._category.wiring import swap as swap
+from ._drawing.picture import draw as draw
 from ._training.model import Model as Model
 from ._training.saving import load as load
 from .para._embedding import Index as Index

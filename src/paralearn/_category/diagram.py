@@ -181,6 +181,25 @@ class Diagram:
         shown = ", ".join(names[:12]) + (f", ... ({len(names)} parts)" if len(names) > 12 else "")
         return f"<{type(self).__name__} {self.dom} -> {self.cod}: {shown or 'wires'}>"
 
+    # Drawing is built on this package, so it is imported only when it is asked for.
+
+    def __str__(self) -> str:
+        """A table of the parts, with their types and sizes, and how each learns."""
+        from .._drawing.describe import describe
+
+        return describe(self)
+
+    def _repr_svg_(self) -> str | None:
+        from .._drawing.picture import in_notebook
+
+        return in_notebook(self)
+
+    def to_discopy(self) -> Any:
+        """A `discopy.markov.Diagram` whose boxes have the parts' full names."""
+        from .._drawing.export import to_discopy
+
+        return to_discopy(self)
+
 
 def _write(diagram: Diagram) -> Graph:
     builder = Builder(diagram.dom)

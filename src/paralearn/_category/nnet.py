@@ -87,6 +87,11 @@ class NNet:
         shown = widths if len(widths) <= 8 else [*widths[:4], "...", *widths[-3:]]
         return f"<NNet {'-'.join(shown)}, {sum(map(len, self.layers))} connections>"
 
+    def _repr_svg_(self) -> str | None:
+        from .._drawing.picture import in_notebook
+
+        return in_notebook(self)
+
 
 @dataclass(frozen=True)
 class Implementation:
