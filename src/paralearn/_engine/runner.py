@@ -59,6 +59,10 @@ class Runner:
         """The most steps that one call of `train` can take."""
         return data.rows
 
+    def agree(self, steps: int) -> int:
+        """How many steps to take next. Processes that train together have different clocks."""
+        return steps
+
     def train(
         self, state: Any, data: Examples, order: np.ndarray, batch_size: int
     ) -> tuple[Any, np.ndarray]:

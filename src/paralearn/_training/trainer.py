@@ -85,7 +85,7 @@ class Trainer:
             runner = self.runner(batch_size, job_rows, training=True)
             size = min(batch_size, len(order) - row)
             most = 1 if size < batch_size else runner.most_steps(data, size)
-            steps = min(self._steps, most, (len(order) - row) // size)
+            steps = runner.agree(min(self._steps, most, (len(order) - row) // size))
             start = time.perf_counter()
             self.learn(runner, data, order[row : row + steps * size], size)
             pace = steps * _CHUNK_SECONDS / max(time.perf_counter() - start, 1e-6)
