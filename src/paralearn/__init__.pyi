@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import learners as learners
 from . import optimizers as optimizers
 from . import para as para
 from . import protocol as protocol
