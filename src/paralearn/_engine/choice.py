@@ -1,18 +1,32 @@
 """Which back end runs a job. It depends on the job alone, so that seeds reproduce."""
 
+import itertools
 from typing import Any, NamedTuple
+
+import jax
 
 from .._category.boxes import Regroup
 from .._category.graph import Graph
+from . import native
 from .explanation import Explanation, Placement
 from .mixed import Mixed
+from .rewrites.layered import Uneven
+from .rewrites.neurons import merge_neurons
+from .rewrites.repeats import scan_repeats
+from .rewrites.rewrite import Rewrite
+from .rewritten import Rewritten
 from .runner import Runner
+from .sharded import Sharded
 from .xla import Compiled
 
 BACKENDS = ("auto", "native", "xla", "sweep")
 
-# Past this many traceable boxes, XLA takes longer to compile than most jobs take to run.
+# Past these, XLA takes longer to compile than most jobs take to run.
 _MOST_COMPILED_BOXES = 2000
+_MOST_COMPILED_WIRES = 8000
+_MOST_COMPILED_RUNS = 64
+
+_MOST_REMEMBERED_JOBS = 256
 
 
 class Job(NamedTuple):
@@ -26,46 +40,141 @@ class Job(NamedTuple):
     devices: tuple[Any, ...] | None = None
 
 
+class _Plan(NamedTuple):
+    kind: type[Runner]
+    rewrite: Rewrite
+    reason: str
+
+
 def choose(graph: Graph, job: Job) -> Runner:
     """The runner for a job, shared with every other model of this graph."""
-    key = "kind", job.backend
-    if key not in graph.cache:
-        graph.cache[key] = _decide(graph, job)[0]
-    return shared(graph.cache[key], graph, job.dtype)
+    runners: dict[Job, Runner] = graph.cache.setdefault("runners", {})
+    if (runner := runners.get(job)) is None:
+        if len(runners) >= _MOST_REMEMBERED_JOBS:
+            runners.clear()
+        runner = runners[job] = _runner(graph, job, layers=True)
+    return runner
 
 
 def explain(graph: Graph, job: Job) -> Explanation:
     """What `choose` picks, and why. Nothing is compiled."""
-    kind, reason = _decide(graph, job)
-    traced = Placement("sweep", "one box at a time")
-    if kind is not Runner:
-        traced = Placement("xla", "compiled with its neighbours")
-    host = Placement("host", "called from Python, because JAX cannot trace it")
-    parts = {
-        name: traced if node.box.traceable else host
-        for name, node in zip(graph.names, graph.nodes, strict=True)
-        if not isinstance(node.box, Regroup)
-    }
-    return Explanation(kind.name, reason, parts)
+    kind, rewrite, reason = _plan(graph, job, layers=True)
+    backend = "xla" if kind is Mixed else kind.name
+    usual = {
+        "native": "in the kernels' loop",
+        "xla": "compiled together with its neighbours",
+        "sweep": "called on its own",
+    }[backend]
+    parts = {}
+    for name, node in zip(graph.names, graph.nodes, strict=True):
+        if not node.box.traceable:
+            parts[name] = Placement("host", "called from Python, because JAX cannot trace it")
+        elif not isinstance(node.box, Regroup):
+            parts[name] = Placement(backend, rewrite.notes.get(name, usual))
+    return Explanation(backend, reason, parts)
 
 
-def _decide(graph: Graph, job: Job) -> tuple[type[Runner], str]:
+def shared(kind: type[Runner], graph: Graph, dtype: Any, *options: Any) -> Runner:
+    key = kind, dtype, *options
+    if key not in graph.cache:
+        graph.cache[key] = kind(graph, dtype, *options)
+    runner: Runner = graph.cache[key]
+    return runner
+
+
+def _runner(graph: Graph, job: Job, layers: bool) -> Runner:
+    kind, rewrite, _ = _plan(graph, job, layers)
+    inner = shared(kind, rewrite.graph, job.dtype, *([job.devices] if kind is Sharded else []))
+    if rewrite.graph is graph:
+        return inner
+
+    def aside(problem: Uneven) -> Runner:
+        if job.backend == "native":
+            raise ValueError(f"the native back end cannot run this learner: {problem}")
+        return _runner(graph, job, layers=False)
+
+    key = inner, job.backend
+    if key not in graph.cache:
+        graph.cache[key] = Rewritten(rewrite, inner, aside)
+    runner: Runner = graph.cache[key]
+    return runner
+
+
+def _plan(graph: Graph, job: Job, layers: bool) -> _Plan:
+    _check(graph, job)
+    asked = "it was asked for"
+    if job.backend == "sweep":
+        return _Plan(Runner, Rewrite(graph, graph), asked)
+    if ("merged", layers) not in graph.cache:
+        graph.cache["merged", layers] = merge_neurons(graph, layers)
+    merged: Rewrite = graph.cache["merged", layers]
+    if job.backend == "native":
+        if refusal := native.refusal(merged.graph, job.dtype):
+            raise ValueError(f"the native back end cannot run this learner: {refusal}")
+        return _Plan(native.Native, merged, asked)
+    if job.devices is not None:
+        count = len(job.devices)
+        reason = f"each batch is shared among {count} devices" if count > 1 else "a device is named"
+    elif job.backend == "xla":
+        reason = asked
+    else:
+        natively, reason = _natively(merged.graph, job)
+        if natively:
+            return _Plan(native.Native, merged, reason)
+    if "scanned" not in merged.graph.cache:
+        scanned = scan_repeats(merged)
+        merged.graph.cache["scanned"] = scanned, _too_large(scanned.graph)
+    scanned, too_large = merged.graph.cache["scanned"]
+    if job.devices is not None:
+        return _Plan(Sharded, scanned, reason)
+    if too_large and job.backend == "auto":
+        return _Plan(Runner, scanned, f"{too_large} would take XLA too long to compile")
+    return _Plan(Compiled if graph.traceable else Mixed, scanned, reason)
+
+
+def _check(graph: Graph, job: Job) -> None:
     if job.backend not in BACKENDS:
         raise ValueError(f"unknown backend {job.backend!r}; use one of {', '.join(BACKENDS)}")
-    if job.backend == "native":
-        raise ValueError("the native back end cannot run this learner")
-    if job.backend == "sweep":
-        return Runner, "it was asked for"
-    boxes = sum(node.box.traceable for node in graph.nodes)
-    if job.backend == "auto" and boxes > _MOST_COMPILED_BOXES:
-        return Runner, f"{boxes:,} boxes would take XLA too long to compile"
-    if graph.traceable:
-        return Compiled, "JAX can trace every part"
-    return Mixed, "some parts run only on the host, so XLA compiles the runs between them"
+    if job.devices is None:
+        return
+    if job.backend in ("native", "sweep"):
+        raise ValueError(f"the {job.backend} back end takes no devices; use backend='xla'")
+    if all(device.process_index != jax.process_index() for device in job.devices):
+        raise ValueError(f"none of the devices belongs to this process, {jax.process_index()}")
+    if not graph.traceable:
+        hosts = [n for n, x in zip(graph.names, graph.nodes, strict=True) if not x.box.traceable]
+        if not hosts:
+            wire = next(wire for wire in graph.wires if not wire.numeric)
+            raise ValueError(f"a wire of {wire} cannot be sharded over devices: it has no numbers")
+        raise ValueError(
+            f"part {hosts[0]!r} cannot be sharded over devices, because JAX cannot trace it"
+            + (f" (nor {', '.join(map(repr, hosts[1:8]))})" if hosts[1:] else "")
+        )
 
 
-def shared(kind: type[Runner], graph: Graph, dtype: Any) -> Runner:
-    if (kind, dtype) not in graph.cache:
-        graph.cache[kind, dtype] = kind(graph, dtype)
-    runner: Runner = graph.cache[kind, dtype]
-    return runner
+def _natively(graph: Graph, job: Job) -> tuple[bool, str]:
+    """Whether the kernels get a job that is left to us, and why."""
+    if (platform := _default_platform()) != "cpu":
+        return False, f"JAX's default device is a {platform.upper()}"
+    if refusal := native.refusal(graph, job.dtype):
+        return False, f"the native kernels do not apply: {refusal}"
+    return native.preference(graph, job)
+
+
+def _default_platform() -> str:
+    device = jax.config.jax_default_device or jax.default_backend()  # type: ignore[attr-defined]
+    return device if isinstance(device, str) else str(device.platform)
+
+
+def _too_large(graph: Graph) -> str | None:
+    traced = [node.box.traceable for node in graph.nodes]
+    runs = sum(traceable for traceable, _ in itertools.groupby(traced))
+    wires = sum(len(n.inputs) + len(n.outputs) for n in graph.nodes if n.box.traceable) // 2
+    for count, most, what in (
+        (sum(traced), _MOST_COMPILED_BOXES, "boxes"),
+        (max(wires, len(graph.inputs)), _MOST_COMPILED_WIRES, "wires"),
+        (runs, _MOST_COMPILED_RUNS, "runs of boxes between host parts"),
+    ):
+        if count > most:
+            return f"{count:,} {what}"
+    return None

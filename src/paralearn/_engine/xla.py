@@ -13,6 +13,7 @@ from .._category.graph import Graph
 from .._category.parameters import Params
 from .._category.sweep import Sweep
 from .._category.values import Batches
+from .program import Program
 from .runner import Diverged, Examples, Runner
 
 _CHUNK_BYTES = 2**23
@@ -29,17 +30,18 @@ def _power_of_two(n: int) -> int:
     return 1 << (n - 1).bit_length()
 
 
-def _gather(array: np.ndarray, order: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Rows in a buffer of a fixed shape, aligned so that XLA reads it where it lies."""
-    size = shape[0] * shape[1] * array[:1].nbytes
+def gather(array: np.ndarray, order: np.ndarray, steps: int) -> np.ndarray:
+    """The batches of `order` in a buffer for `steps`, aligned so that XLA reads it in place."""
+    size = steps * order.shape[1] * array[:1].nbytes
     memory = np.empty(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
-    buffer = memory[start : start + size].view(array.dtype).reshape(-1, *array.shape[1:])
+    buffer = memory[start : start + size].view(array.dtype)
+    buffer = buffer.reshape(steps, order.shape[1], *array.shape[1:])
     if array.flags.c_contiguous:
         np.take(array, order, axis=0, out=buffer[: len(order)], mode="clip")
     else:  # np.take would first copy all of it.
         buffer[: len(order)] = array[order]
-    return buffer.reshape(*shape, *array.shape[1:])
+    return buffer
 
 
 class Compiled(Runner):
@@ -48,54 +50,81 @@ class Compiled(Runner):
     def __init__(self, graph: Graph, dtype: Any) -> None:
         super().__init__(graph, dtype)
         self.sweep = Sweep(graph)
-        self._train = jax.jit(self._loop, static_argnums=3)
-        self._predict = jax.jit(super().predict, static_argnums=2)
-        self._losses = jax.jit(
-            lambda state, xs, ys, rows: Runner.losses(self, state, Examples(xs, ys, rows)),
-            static_argnums=3,
+        self._train = Program(self._loop, self.place)
+        self._predict = Program(lambda rows, state, xs: Runner.predict(self, state, xs, rows))
+        self._losses = Program(
+            lambda rows, state, xs, ys: Runner.losses(self, state, Examples(xs, ys, rows))
         )
 
-    def pack(self, params: Params) -> Any:
-        return jax.device_put(params)
+    # On one device, these four have next to nothing to do.
 
-    def most_steps(self, data: Examples, batch_size: int) -> int:
-        row = sum(array[:1].nbytes for array in jax.tree.leaves((data.inputs, data.targets)))
-        fit = max(1, _CHUNK_BYTES // max(1, row * batch_size))
-        return min(fit, _CHUNK_STEPS, _power_of_two(max(1, data.rows // batch_size)))
+    def place(self, tree: Tree) -> Tree:
+        """Put arrays on every device."""
+        return jax.device_put(tree)
+
+    def load(self, array: np.ndarray, order: np.ndarray, steps: int) -> Array:
+        """Gather batches for the devices."""
+        return gather(array, order, steps)
+
+    def share(self, rows: Tree) -> Tree:
+        """Within the program, divide a batch among the devices."""
+        return rows
+
+    def replicate(self, tree: Tree) -> Tree:
+        """Within the program, keep arrays whole on every device."""
+        return tree
+
+    def pack(self, params: Params) -> Any:
+        return self.place(params)
+
+    def unpack(self, state: Any) -> Params:
+        return {key: state[key] for key in self.graph.owners}  # JAX sorts a dictionary's keys.
 
     def train(
         self, state: Any, data: Examples, order: np.ndarray, batch_size: int
     ) -> tuple[Any, np.ndarray]:
         # The buffers keep one shape and the step count is an argument, so chunks share one program.
-        steps, shape = len(order) // batch_size, (self.most_steps(data, batch_size), batch_size)
-        chunk = jax.tree.map(lambda x: _gather(x, order, shape), (data.inputs, data.targets))
-        new, losses, finite = self._train(state, chunk, np.int32(steps), shape)
-        if not finite:
+        rows = data.inputs, data.targets
+        row = sum(array[:1].nbytes for array in jax.tree.leaves(rows))
+        fit = max(1, _CHUNK_BYTES // max(1, row * batch_size))
+        room = min(fit, _CHUNK_STEPS, _power_of_two(max(1, data.rows // batch_size)))
+        batches = order.reshape(-1, batch_size)
+        results: list[tuple[Array, Array]] = []
+        for start in range(0, len(batches), room):
+            own = batches[start : start + room]
+            chunk = jax.tree.map(lambda x, own=own: self.load(x, own, room), rows)
+            # This chunk was gathered while the last one ran. Waiting now keeps memory flat.
+            if results and not results[-1][1]:
+                raise Diverged
+            state, *result = self._train((room, batch_size), state, chunk, np.int32(len(own)))
+            results.append((result[0], result[1]))
+        if not results[-1][1]:
             raise Diverged
-        return new, np.asarray(losses)[:steps].astype(np.float64)
+        losses = np.concatenate([np.asarray(losses) for losses, _ in results], dtype=np.float64)
+        return state, losses[: len(batches)]
 
-    def _loop(self, state: Any, chunk: Tree, steps: Array, shape: tuple[int, int]) -> Any:
+    def _loop(self, shape: tuple[int, int], state: Any, chunk: Tree, steps: Array) -> Any:
         batch = Batch(shape[1], self.dtype, training=True)
 
         def body(i: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
-            inputs, targets = jax.tree.map(
-                lambda x: jax.lax.dynamic_index_in_dim(x, i, keepdims=False), chunk
-            )
+            rows = jax.tree.map(lambda x: jax.lax.dynamic_index_in_dim(x, i, keepdims=False), chunk)
+            inputs, targets = self.share(rows)
             step = self.sweep.step(carry[0], inputs, targets, batch)
             loss = jnp.sum(self.sweep.loss(step.values, targets, batch))
-            return step.params, jax.lax.dynamic_update_index_in_dim(carry[1], loss, i, 0)
+            losses = jax.lax.dynamic_update_index_in_dim(carry[1], loss, i, 0)
+            return self.replicate((step.params, losses))
 
         start = state, jnp.zeros(shape[0], self.dtype)
         new, losses = jax.lax.fori_loop(np.int32(0), steps, body, start)
-        return new, losses, stays_finite(state, new) & jnp.isfinite(losses).all()
+        return self.replicate((new, losses, stays_finite(state, new) & jnp.isfinite(losses).all()))
 
     def predict(self, state: Any, inputs: Batches, rows: int) -> Batches:
         padded, size = self._pad(inputs, rows)
-        return tuple(arrays.take(jax.device_get(self._predict(state, padded, size)), slice(rows)))
+        return tuple(arrays.take(jax.device_get(self._predict(size, state, padded)), slice(rows)))
 
     def losses(self, state: Any, data: Examples) -> Array:
         padded, size = self._pad((data.inputs, data.targets), data.rows)
-        return np.asarray(self._losses(state, *padded, size))[: data.rows]
+        return np.asarray(self._losses(size, state, *padded))[: data.rows]
 
     def _pad(self, batches: Tree, rows: int) -> tuple[Tree, int]:
         """Repeat the last row up to a power of two, so that few sizes are ever compiled."""

@@ -1,0 +1,47 @@
+"""`jax.jit` for functions that close over large arrays, such as a sparse layer's edges."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.extend.core import ClosedJaxpr
+
+from .._category.arrays import Tree
+
+_MOST_EMBEDDED_NUMBERS = 2**12
+
+
+class Program:
+    """Compiles `function(static, *arguments)`, passing any large constants as arguments.
+
+    XLA would otherwise copy them into the program, and try to compute with them as it compiles.
+    """
+
+    def __init__(
+        self, function: Callable[..., Tree], place: Callable[[Tree], Tree] = jax.device_put
+    ) -> None:
+        self._jitted, self._place = jax.jit(function, static_argnums=0), place
+        self._small: set[Any] = set()
+        self._large: dict[Any, Callable[[list[Any]], Tree]] = {}
+
+    def __call__(self, static: Any, *arguments: Tree) -> Tree:
+        if static in self._small:
+            return self._jitted(static, *arguments)
+        leaves, structure = jax.tree.flatten(arguments)
+        key = static, structure, tuple(map(jax.typeof, leaves))
+        if key not in self._large:
+            traced = self._jitted.trace(static, *arguments)
+            if all(getattr(c, "size", 1) <= _MOST_EMBEDDED_NUMBERS for c in traced.jaxpr.consts):
+                self._small.add(static)
+                return self._jitted(static, *arguments)
+            self._large[key] = self._hoist(traced.jaxpr, jax.tree.structure(traced.out_info))
+        return self._large[key](leaves)
+
+    def _hoist(self, closed: ClosedJaxpr, result: Any) -> Callable[[list[Any]], Tree]:
+        jaxpr, constants = closed.jaxpr, self._place(closed.consts)
+
+        @jax.jit
+        def run(constants: list[Any], leaves: list[Any]) -> Tree:
+            return jax.tree.unflatten(result, jax.core.eval_jaxpr(jaxpr, constants, *leaves))
+
+        return lambda leaves: run(constants, leaves)

@@ -1,0 +1,38 @@
+"""Where neighbouring gradient learners are one: L(f) >> L(g) is L(f >> g) (Theorem 3.2)."""
+
+from typing import NamedTuple
+
+from ..._category.boxes import Regroup
+from ..._category.gradient import Gradient
+from ..._category.graph import Graph
+from ..._category.spaces import R
+from ..._category.sweep import Sweep
+
+
+class Slopes(NamedTuple):
+    #: For each node, whether it is the plain chain rule, which may be merged with its neighbours.
+    mergeable: list[bool]
+    #: The wires whose message is a bare slope, so that their producer's error plays no part.
+    wires: set[int]
+
+
+def slopes(graph: Graph) -> Slopes:
+    wanted = Sweep(graph).wanted
+    real = [type(wire) is R for wire in graph.wires]
+    found = Slopes([False] * len(graph.nodes), set())
+    for i in reversed(range(len(graph.nodes))):
+        node = graph.nodes[i]
+        box = node.box
+        if type(box) is Gradient:  # A subclass is another rule.
+            # A given input error changes a request only, which matters if somebody reads it.
+            bare = box.writes is None or wanted.isdisjoint(node.inputs)
+        else:
+            bare = isinstance(box, Regroup) and found.wires.issuperset(node.outputs)
+        if bare:
+            found.wires.update(w for w in node.inputs if real[w])
+            found.mergeable[i] = (
+                node.team < 0
+                and all(real[w] for w in (*node.inputs, *node.outputs))
+                and graph.missing.isdisjoint((*node.inputs, *node.outputs))
+            )
+    return found

@@ -1,0 +1,118 @@
+"""Training on several devices, and in several processes, takes the steps of one device."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+import pytest
+from engine.wirings import assert_like_sweep, assert_same_params, by_vectors
+
+import paralearn as plr
+from paralearn import R, para
+from paralearn._engine.sharded import Sharded
+
+pytestmark = pytest.mark.skipif(jax.device_count() < 2, reason="needs two devices")
+
+PAGE = Path(__file__).parents[2] / "docs" / "distributed.md"
+NET = plr.Implementation("tanh")(plr.NNet.full(4, 8, 2))
+
+
+def test_two_devices_match_the_sweep_with_a_smaller_last_batch(x64):
+    clipped = optax.chain(optax.clip_by_global_norm(0.1), optax.adam(0.01))
+    front = plr.Backprop(optimizer=clipped)(NET >> para.dropout(R(2), 0.2))
+    by_rows = plr.Learner(
+        R(2),
+        R(2),
+        lambda seed: np.ones(2),
+        lambda p, a: p * a,
+        lambda p, a, b: p + 0.1 * a * (b - p * a),
+        lambda p, a, b: b,
+        traceable=True,
+    )
+    learner = front >> by_rows >> plr.Backprop(0.1)(by_vectors(2, 2))
+    assert_like_sweep(learner, {"devices": "all"}, batch_size=4, rows=11)
+
+
+@pytest.mark.parametrize(("batch_size", "share"), [(14, 7), (13, 7)])
+def test_each_device_computes_only_its_share_of_a_batch(batch_size, share):
+    learner = plr.Backprop()(NET)
+    runner = Sharded(learner.graph, np.dtype("float32"), tuple(jax.devices()[:2]))
+    order = np.arange(batch_size)[None]
+    chunk = tuple((runner.load(np.ones((batch_size, n), "f"), order, 1),) for n in (4, 2))
+    state = runner.place(learner.init())
+    lowered = jax.jit(runner._loop, static_argnums=0).lower((1, batch_size), state, chunk, 1)
+    program = lowered.compile().as_text()
+    assert "all-reduce" in program
+    assert f"f32[{share},8]" in program
+    assert f"f32[{batch_size},8]" not in program
+
+
+def test_one_named_device_holds_the_state():
+    device = jax.devices()[1]
+    model = plr.Model(plr.Backprop()(NET), devices=[device]).learn_one(np.ones(4), np.ones(2))
+    assert all(leaf.devices() == {device} for leaf in jax.tree.leaves(model._trainer.params()))
+
+
+def test_what_cannot_be_sharded_is_refused_by_name():
+    host = plr.Learner(R(2), R(2), implement=lambda p, a: a, name="lookup")
+    with pytest.raises(ValueError, match="part 'head/lookup' cannot be sharded"):
+        plr.Model(plr.Backprop()(NET) >> host.named("head"), devices="all")
+    with pytest.raises(ValueError, match=r"a wire of Set\('word'\) cannot be sharded"):
+        plr.Model(plr.Backprop()(NET) @ plr.identity(plr.Set("word")), devices="all")
+    with pytest.raises(ValueError, match="the native back end takes no devices"):
+        plr.Model(plr.Backprop()(NET), backend="native", devices="all")
+
+
+# After the page's script: clocks that disagree, and then each way for processes to differ.
+MORE = """
+from paralearn._training import trainer
+
+trainer._CHUNK_SECONDS = [1e-9, 100][rank]
+model.fit(X[:640], Y[:640], batch_size=16)
+np.save(f"weights{rank}", f.to_vector(model.params))
+for seed, rows, size in ((rank, X, 16), (0, X + rank, 16), (0, X, 16 + 2 * rank)):
+    try:
+        plr.Model(f, seed, devices="all").fit(rows, Y, batch_size=size)
+    except ValueError as error:
+        print(error)
+"""
+
+
+def test_two_processes_on_loopback_match_one(tmp_path):
+    (script,) = re.findall(r"```py\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
+    (tmp_path / "train.py").write_text(script + MORE, encoding="utf-8")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    # A proxy would be given the loopback traffic too.
+    environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    environment["JAX_NUM_CPU_DEVICES"] = "1"
+    environment["PYTHONPATH"] = str(Path(plr.__file__).parents[1])
+    options = {"cwd": tmp_path, "env": environment, "stdout": subprocess.PIPE, "text": True}
+    processes = [
+        subprocess.Popen([sys.executable, "train.py", address, "2", rank], **options)
+        for rank in "01"
+    ]
+    try:
+        outputs = [process.communicate(timeout=240)[0] for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [0, 0]
+
+    saved = plr.load(tmp_path / "model.plr")
+    X = np.random.default_rng(0).normal(size=(1003, 4))
+    Y = np.tanh(X[:, :2])
+    alone = plr.Model(saved.learner, backend="xla").fit(X, Y, epochs=2, batch_size=16)
+    assert_same_params(saved.params, alone.params, 1e-5)
+    weights = saved.learner.to_vector(alone.fit(X[:640], Y[:640], batch_size=16).params)
+    for rank, output in enumerate(outputs):
+        np.testing.assert_allclose(np.load(tmp_path / f"weights{rank}.npy"), weights, atol=1e-5)
+        found = re.findall(r"processes 0 and 1 have different (\w+)", output)
+        assert found == ["parameters", "rows", "batches"]
