@@ -123,9 +123,23 @@ def load(
     """
     if learner is not None and not isinstance(learner, Learner):
         raise TypeError(f"learner must be a Learner; got {learner!r}")
-    try:
+    with _loading(path):
         document, tensors = _read(Path(path), max_bytes)
         return _rebuild(document, Decoder(tensors), learner, backend=backend, devices=devices)
+
+
+def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """A saved model's `metadata`, which can be read without its learner."""
+    with _loading(path):
+        document, tensors = _read(Path(path), MAX_BYTES)
+        register_stock()
+        return dict(Decoder(tensors).decode(document["metadata"]))
+
+
+@contextlib.contextmanager
+def _loading(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ImportError):
         raise
     except (ValueError, PartError) as error:
