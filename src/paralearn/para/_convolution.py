@@ -3,6 +3,7 @@
 Spaces are channels-last: R(length, channels) or R(height, width, channels).
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -64,6 +65,46 @@ def _windows(space: Any, size: Any, stride: Any, padding: Any, what: str) -> Win
     return Windows(size, stride, tuple((int(low), int(high)) for low, high in pads), count)
 
 
+def _slide(x: Array, kernel: Array, stride: Any, padding: Any, **dilation: Any) -> Array:
+    axes = "HW"[: x.ndim - 2]
+    layout = f"N{axes}C", f"{axes}IO", f"N{axes}C"
+    return jax.lax.conv_general_dilated(
+        x, kernel, stride, padding, dimension_numbers=layout, **dilation
+    )
+
+
+# JAX's own derivative uses other axis orders. Inside a loop, such as the one over batches, XLA
+# leaves those to a naive CPU kernel, which is ten times slower.
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _correlate(windows: Windows, x: Array, kernel: Array) -> Array:
+    return _slide(x, kernel, windows.stride, windows.padding)
+
+
+def _correlate_forward(windows: Windows, x: Array, kernel: Array) -> tuple[Array, Tree]:
+    return _slide(x, kernel, windows.stride, windows.padding), (x, kernel)
+
+
+def _correlate_backward(windows: Windows, kept: Tree, slope: Array) -> tuple[Array, Array]:
+    x, kernel = kept
+    size, stride, padding, grid = windows
+    around_slope, around_x = [], []
+    for n, k, step, (low, _), m in zip(x.shape[1:-1], size, stride, padding, grid, strict=True):
+        beyond = n + low - (m - 1) * step  # The entries from the last window's start on.
+        around_slope.append((k - 1 - low, beyond - 1))
+        around_x.append((low, k - beyond))
+    ones = (1,) * len(size)
+    flipped = jnp.flip(kernel, range(len(size))).swapaxes(-1, -2)
+    on_x = _slide(slope, flipped, ones, around_slope, lhs_dilation=stride)
+    # Rows and channels change places, so that the sum runs over rows.
+    by_channel = _slide(
+        jnp.swapaxes(x, 0, -1), jnp.moveaxis(slope, 0, -2), ones, around_x, rhs_dilation=stride
+    )
+    return on_x, jnp.moveaxis(by_channel, 0, -2)
+
+
+_correlate.defvjp(_correlate_forward, _correlate_backward)
+
+
 @saveable("para.conv")
 @dataclass(frozen=True)
 class Conv(Function):
@@ -104,13 +145,7 @@ class Conv(Function):
         return shapes(W=self._shape, b=(self.channels,))
 
     def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
-        size, stride, padding, _ = self.windows
-        axes = "HW"[: len(size)]
-        layout = f"N{axes}C", f"{axes}IO", f"N{axes}C"
-        sums = jax.lax.conv_general_dilated(
-            inputs[0], state["W"], stride, padding, dimension_numbers=layout
-        )
-        return (sums + state["b"],)
+        return (_correlate(self.windows, inputs[0], state["W"]) + state["b"],)
 
     # The flat order is that of the dense layer that is applied to each window.
 
