@@ -1,0 +1,66 @@
+"""Recurrent cells R(n) @ R(m) → R(m) @ R(m), whose output is their new state."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._category.arrays import Array, Tree, whole_number
+from .._category.boxes import Batch, Function
+from .._category.layers import draw_weights, shapes
+from .._category.para import Para
+from .._category.registry import saveable
+from .._category.spaces import R
+from .._category.values import Batches
+from .._category.wiring import identity
+from . import _generators
+from ._generators import copy, dense
+
+
+def elman(n: int, m: int, activation: str | Callable[[Array], Array] = "tanh") -> Para:
+    """h ← σ([a, h] @ W + b) (Elman, 1990). Trace it over R(m)."""
+    sums = identity(R(n) @ R(m)) >> dense(n + m, m, name="elman")
+    return Para.of((sums >> _generators.activation(activation, R(m)) >> copy(R(m))).graph)
+
+
+@saveable("para.gru")
+@dataclass(frozen=True)
+class GRU(Function):
+    """The columns of W and U, and the entries of b, are those of r, then z, then the candidate."""
+
+    n: int
+    m: int
+    name: str = "gru"
+
+    def __post_init__(self) -> None:
+        state = R(whole_number(self.m, "a GRU's state size", 1))
+        object.__setattr__(self, "dom", R(whole_number(self.n, "a GRU's inputs", 1)) @ state)
+        object.__setattr__(self, "cod", state)
+
+    def init(self, seed: int) -> Tree:
+        n, m = self.n, self.m
+        weights = draw_weights(seed, (n + m, 3 * m), "glorot", n + m, m)
+        biases = np.zeros(4 * m, np.float32)
+        return {"W": weights[:n], "U": weights[n:], "b": biases[m:], "c": biases[:m]}
+
+    def template(self) -> Tree:
+        n, m = self.n, self.m
+        return shapes(W=(n, 3 * m), U=(m, 3 * m), b=(3 * m,), c=(m,))
+
+    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
+        (a, h), m = inputs, self.m
+        given, kept = a @ state["W"] + state["b"], h @ state["U"]
+        reset, keep = jnp.split(jax.nn.sigmoid(given[:, : 2 * m] + kept[:, : 2 * m]), 2, axis=1)
+        candidate = jnp.tanh(given[:, 2 * m :] + reset * (kept[:, 2 * m :] + state["c"]))
+        return (candidate + keep * (h - candidate),)
+
+
+def gru(n: int, m: int, *, name: str = "gru") -> Para:
+    """A gated recurrent unit (Cho et al., 2014), with PyTorch's formula. Trace it over R(m).
+
+    r and z are sigmoid(a @ W + h @ U + b), each with its own columns, and the new state is
+    z * h + (1 - z) * tanh(a @ W + b + r * (h @ U + c)).
+    """
+    return Para.of(GRU(n, m, name)) >> copy(R(m))

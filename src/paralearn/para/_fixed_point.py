@@ -1,0 +1,145 @@
+"""The fixed-point trace (Section 7.5): solve s = f_S(p, a, s).
+
+By the implicit function theorem, a slope g on the solution is a slope u = g + Jᵀu on one more
+application of f_S, where J = ∂f_S/∂s. The same iteration solves for u, so no step is stored.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._category.arrays import Array, Tree, is_traced, real_number, whole_number
+from .._category.boxes import Batch
+from .._category.para import Para
+from .._category.registry import saveable
+from .._category.spaces import Space
+from .._category.values import Batches
+from ._sequences import masked
+from ._trace import Trace, with_loop
+
+_TOLERANCES = {4: 1e-5, 8: 1e-12}  # By the bytes in a float.
+
+
+def _largest(batches: Any) -> Array:
+    return functools.reduce(jnp.maximum, (abs(x).reshape(len(x), -1).max(axis=1) for x in batches))
+
+
+@saveable("para.fixed_point")
+@dataclass(frozen=True)
+class FixedPoint(Trace):
+    body: Para
+    loop: Space
+    tolerance: float | None = None
+    max_steps: int = 500
+    damping: float = 0.0
+    name: str = "fixed_point"
+
+    def __post_init__(self) -> None:
+        dom, cod = self._ends()
+        if self.tolerance is not None:
+            tolerance = real_number(self.tolerance, "tolerance", least=1e-30, below=1)
+            object.__setattr__(self, "tolerance", tolerance)
+        if whole_number(self.max_steps, "max_steps", 1) >= 2**31:
+            raise ValueError(f"max_steps must be under 2**31; got {self.max_steps}")
+        object.__setattr__(self, "max_steps", int(self.max_steps))
+        object.__setattr__(self, "damping", real_number(self.damping, "damping", below=1))
+        object.__setattr__(self, "dom", dom)
+        object.__setattr__(self, "cod", cod)
+
+    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
+        if not len(self.loop):
+            return self.run(state, inputs, (), batch)[0]
+        solution, solved = _solve(self, batch, state, inputs)
+        outputs = self.run(state, inputs, solution, batch)[0]
+        # The body might hide a NaN in its state, so the outputs are marked too.
+        return tuple(jax.tree.map(lambda y: _unless(y, solved), outputs))
+
+    def iterate(
+        self, function: Callable[[Batches], Batches], batch: Batch, what: str
+    ) -> tuple[Batches, Array]:
+        """A fixed point of `function`, and which rows reached it. The others are NaN.
+
+        Each row stops by itself, so that its result does not depend on the rest of its batch.
+        """
+        tolerance = self.tolerance or _TOLERANCES[np.dtype(batch.dtype).itemsize]
+
+        def unfinished(carry: Tree) -> Array:
+            steps, _, change = carry
+            return (steps < self.max_steps) & (change > tolerance).any()
+
+        def advance(carry: Tree) -> Tree:
+            steps, old, change = carry
+            pairs = list(zip(function(old), old, strict=True))
+            size = jnp.maximum(_largest(s for s, _ in pairs), _largest(old))
+            moved = _largest(s - before for s, before in pairs)
+            relative = jnp.where(moved == 0, 0, moved / size)
+            going = change > tolerance
+            mixed = (s + self.damping * (before - s) if self.damping else s for s, before in pairs)
+            new = tuple(masked(s, going, before) for s, before in zip(mixed, old, strict=True))
+            return steps + 1, new, jnp.where(going, relative, change)
+
+        start = np.int32(0), self.zeros(batch), jnp.full(batch.rows, np.inf, batch.dtype)
+        _, solution, change = jax.lax.while_loop(unfinished, advance, start)
+        solved = change <= tolerance
+        if not is_traced(solved) and not solved.all():
+            worst = float(change.max())
+            found = f"still moves by {worst:.2g} of its size after {self.max_steps} steps"
+            raise ValueError(
+                f"{what} did not converge: it {found if np.isfinite(worst) else 'is not finite'} "
+                f"(the tolerance is {tolerance:g}). The loop must contract: use smaller weights "
+                "on it, more max_steps if it is slow, or damping if it oscillates"
+            )
+        return tuple(_unless(s, solved) for s in solution), solved
+
+
+def _unless(values: Array, solved: Array) -> Array:
+    """Compiled code cannot raise. NaN makes the sweep run the box again, uncompiled."""
+    return masked(values, solved, np.nan) if values.dtype.kind == "f" else values
+
+
+def _forward(box: FixedPoint, batch: Batch, weights: Tree, inputs: Batches) -> tuple[Tree, Tree]:
+    found = box.iterate(lambda s: box.run(weights, inputs, s, batch)[1], batch, "the fixed point")
+    return found, (weights, inputs, found[0])
+
+
+def _backward(box: FixedPoint, batch: Batch, kept: Tree, slopes: Tree) -> tuple[Tree, Batches]:
+    _, pullback = jax.vjp(lambda p, a, s: box.run(p, a, s, batch)[1], *kept)
+    total, _ = box.iterate(
+        lambda u: tuple(map(jnp.add, slopes[0], pullback(u)[2])), batch, "the fixed point's slope"
+    )
+    return pullback(total)[:2]
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _solve(box: FixedPoint, batch: Batch, weights: Tree, inputs: Batches) -> tuple[Batches, Array]:
+    return _forward(box, batch, weights, inputs)[0]
+
+
+_solve.defvjp(_forward, _backward)
+
+
+def fixed_point(
+    f: Para,
+    state: Space,
+    *,
+    tolerance: float | None = None,
+    max_steps: int = 500,
+    damping: float = 0.0,
+    name: str = "fixed_point",
+) -> Para:
+    """From f: A @ state → B @ state, the function A → B at the state that f leaves unchanged.
+
+    The state is iterated from zero. If it, or its slope, does not converge, that is an error.
+
+    Args:
+        tolerance: Stop when f moves no entry by more than this times the largest entry. None is
+            1e-5 in float32 and 1e-12 in float64.
+        max_steps: The most iterations.
+        damping: The share of the old state that each iteration keeps, from 0 to under 1.
+    """
+    return Para.of(FixedPoint(with_loop(f, state), state, tolerance, max_steps, damping, name))

@@ -1,0 +1,27 @@
+"""Skip connections, from the bimonoid (Proposition 5.1)."""
+
+from .._category.faults import CompositionError
+from .._category.para import Para
+from .._category.spaces import Space
+from .._category.wiring import identity
+from ._generators import add, copy
+from ._recurrent import each
+from ._sequences import Seq
+
+
+def residual(f: Para, shortcut: Para | None = None) -> Para:
+    """f(a) + a, which is `copy >> (f @ identity) >> add`; or f(a) + shortcut(a)."""
+    for piece in (f, f if shortcut is None else shortcut):
+        if not isinstance(piece, Para):
+            raise TypeError(f"residual takes a Para; apply a rule afterwards. Got {piece!r}")
+    skip = identity(f.dom) if shortcut is None else shortcut
+    try:
+        around = identity(f.dom) >> skip >> identity(f.cod)
+    except CompositionError:
+        raise CompositionError(
+            f"a residual around {f.dom} -> {f.cod} needs a shortcut of that type; "
+            f"got {skip.dom} -> {skip.cod}"
+        ) from None
+    items = [wire.item for wire in f.cod if isinstance(wire, Seq)]
+    total = each(add(Space.of(items))) if items and len(items) == len(f.cod) else add(f.cod)
+    return copy(f.dom) >> f @ around >> total
