@@ -10,6 +10,7 @@ from ._category.custom_error import CustomError as CustomError
 from ._category.faults import CompositionError as CompositionError
 from ._category.faults import NonFiniteError as NonFiniteError
 from ._category.faults import PartError as PartError
+from ._category.idag import IDAG as IDAG
 from ._category.learn import Learner as Learner
 from ._category.nnet import Implementation as Implementation
 from ._category.nnet import NNet as NNet
@@ -25,5 +26,6 @@ from ._drawing.picture import draw as draw
 from ._training.model import Model as Model
 from ._training.saving import load as load
 from .para._embedding import Index as Index
+from .para._sequences import Seq as Seq
 
 __version__: str

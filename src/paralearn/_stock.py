@@ -4,6 +4,7 @@ import importlib
 
 # A fixed list: nothing in a file decides what is imported. None of these may need an extra.
 _MODULES = (
+    "_category.levels",
     "learners",
     "optimizers",
     "para",

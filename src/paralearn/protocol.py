@@ -6,6 +6,7 @@ from ._category.gradient import Gradient
 from ._category.messages import Feedback, Request, Slope
 from ._category.registry import saveable
 from ._category.spaces import Wire
+from .para._sequences import Padded
 
 __all__ = [
     "Batch",
@@ -13,6 +14,7 @@ __all__ = [
     "Feedback",
     "Function",
     "Gradient",
+    "Padded",
     "Part",
     "Request",
     "Slope",

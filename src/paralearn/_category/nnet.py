@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .arrays import Array, whole_number
 from .faults import CompositionError
@@ -11,6 +11,9 @@ from .graph import Builder
 from .layers import Activation, Dense, Layer, Sparse, activation_name, check_scheme
 from .para import Para
 from .spaces import R
+
+if TYPE_CHECKING:
+    from .idag import IDAG
 
 
 class NNet:
@@ -95,7 +98,7 @@ class NNet:
 
 @dataclass(frozen=True)
 class Implementation:
-    """The functor NNet → Para of an activation σ (Proposition 4.2).
+    """The functor NNet → Para of an activation σ (Proposition 4.2). It takes an IDAG too.
 
     Each layer becomes an affine map and σ. Its parameter lists the weights by target and then by
     source, and then the biases. `init` is as for `para.dense`.
@@ -108,9 +111,11 @@ class Implementation:
         activation_name(self.activation)
         check_scheme(self.init)
 
-    def __call__(self, net: NNet) -> Para:
+    def __call__(self, net: "NNet | IDAG") -> Para:
         if not isinstance(net, NNet):
-            raise TypeError(f"Implementation takes an NNet; got {net!r}")
+            from .levels import implement_idag  # IDAG is built on this module.
+
+            return implement_idag(self, net)
         builder = Builder(R(net.dom))
         wires = builder.inputs
         for layer in net.layers:

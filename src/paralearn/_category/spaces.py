@@ -122,6 +122,10 @@ class Wire(Space):
             raise ValueError(f"has shape {array.shape}, but {self} needs ({wanted})")
         return array
 
+    def from_classes(self, data: Any, dtype: Any, error: Error) -> Any:
+        """A user's rows of targets for `error`, with any integer classes as indicator vectors."""
+        return data
+
     def stack(self, values: Sequence[Any], dtype: Any) -> Tree:
         """Make a batch of single values."""
         arrays = [real_array(value, dtype) for value in values]

@@ -220,10 +220,13 @@ class Sweep:
             worth_it = self._compiles and box.traceable and not isinstance(box, Regroup)
             if worth_it and box_key(box) is box:
                 result = _compiled(function, box, static)(*arguments)
-                # Compiled code can only give NaN for a request that has no value. Uncompiled,
-                # the wire's error says why.
-                if function is not _backward or _all_finite(result):
+                # Compiled code can only give NaN for an output or request that has no value.
+                # Uncompiled, the box or the wire's error says why.
+                made = result[0] if function is _forward else result
+                if function is _apply or box.accepts_missing or all_finite(made):
                     return result
+                with jax.disable_jit():
+                    return function(box, static, *arguments)
             return function(box, static, *arguments)
         except Exception as error:
             raise blame(self.graph.names[i], error) from error
@@ -238,7 +241,7 @@ class Sweep:
         if self.graph.nodes[i].box.traceable and not self.eager:
             return
         for w, batch in zip(wires, batches, strict=True):
-            if w not in self.graph.missing and not _all_finite(batch):
+            if w not in self.graph.missing and not all_finite(batch):
                 raise NonFiniteError(self.graph.names[i], f"its {what} is not finite")
 
 
@@ -251,7 +254,7 @@ def _is_finite(array: Array) -> bool:
     return bool(np.isfinite(np.asarray(array)).all())
 
 
-def _all_finite(tree: Tree) -> bool:
+def all_finite(tree: Tree) -> bool:
     """True too under tracing, when it cannot be known."""
     numbers = arrays.floats(tree)
     return arrays.is_traced(numbers) or all(map(_is_finite, numbers))

@@ -103,6 +103,8 @@ def read_rows(
         for index, (wire, item) in enumerate(zip(space, _per_wire(space, data, 2), strict=True)):
             if columns and wire.is_vector:
                 item = _as_matrix(wire, item, dtype, errors[index] if errors else None)
+            elif columns and errors and errors[index].takes_classes:
+                item = wire.from_classes(item, dtype, errors[index])
             batches.append(wire.batch(item, dtype))
     except ValueError as error:
         raise ValueError(f"{_label(what, space, index)} {error}") from None
@@ -129,6 +131,8 @@ def read_one(
             plain = error.takes_classes if wire.size > 1 else scalars
             if plain and wire.is_vector and _is_scalar(items[index]):
                 items[index] = read_rows(wire, [items[index]], dtype, what, [error])[0][0]
+            elif error.takes_classes and not isinstance(wire, R):
+                items[index] = wire.row(read_rows(wire, [items[index]], dtype, what, [error])[0], 0)
         value = pack(items)
     return stack(space, [value], dtype, what)
 

@@ -11,7 +11,7 @@ from .._category.arrays import Array, Tree
 from .._category.boxes import Batch
 from .._category.graph import Graph
 from .._category.parameters import Params
-from .._category.sweep import Sweep
+from .._category.sweep import Sweep, all_finite
 from .._category.values import Batches
 from .runner import Diverged, Examples, Runner
 from .xla import stays_finite
@@ -33,13 +33,19 @@ class _Run:
         self.inputs = [w for i in nodes for w in graph.nodes[i].inputs if w not in made]
         self._forward: Callable[..., Any] = self._run_forward
         self._backward: Callable[..., Any] = self._run_backward
+        self._to_host: list[int] = []
         if traceable:
+            read = (w for w in self.outputs if w in graph.readers)
+            self._to_host = [w for w in read if not graph.nodes[graph.readers[w]].box.traceable]
             self._forward = jax.jit(self._forward, static_argnums=(2, 3))
             self._backward = jax.jit(self._backward, static_argnums=4)
 
     def forward(self, params: Params, values: dict[int, Tree], batch: Batch, keep: bool) -> Any:
         own = _only(params, self.keys), _only(values, self.inputs)
         made, residuals = self._forward(*own, batch, keep)
+        # A host part could hide a NaN, or take it for a missing value, so look for its cause now.
+        if not all_finite(_only(made, self._to_host)) and all_finite(own[1]):
+            Sweep(self.sweep.graph, eager=True).forward(self.nodes, *own, batch, keep=False)
         values.update(made)
         return residuals
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from .._category import parameters
-from .._category.faults import NonFiniteError
+from .._category.faults import NonFiniteError, PartError
 from .._category.graph import Graph
 from .._category.parameters import Params
 from .._engine.choice import Job, choose, explain, shared
@@ -126,7 +126,7 @@ class Trainer:
         try:
             with np.errstate(all="ignore"):
                 plain.step(self.snapshot(), data)
-        except NonFiniteError as error:
+        except PartError as error:
             error.add_note("The model is at its last good state, from before this step.")
             raise error from None
         # Rounding kept the plain sweep just inside the range of floats.
