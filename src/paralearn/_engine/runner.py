@@ -28,6 +28,22 @@ class Diverged(FloatingPointError):
     """Some step of a chunk went non-finite. A replay finds which, and the part at fault."""
 
 
+class OneRow:
+    """A short cut for single examples that are flat vectors. It changes its state in place.
+
+    It declines whatever it cannot vouch for, changing nothing, and the caller then takes the
+    usual way, which finds the words for any error. This one declines everything.
+    """
+
+    def learn(self, a: Any, b: Any) -> bool:
+        """Take one step, and say whether it did."""
+        return False
+
+    def predict(self, a: Any) -> np.ndarray | None:
+        """The output as one flat vector."""
+        return None
+
+
 class Runner:
     """Runs the plain sweep, one box at a time. Other back ends must agree with it.
 
@@ -80,6 +96,10 @@ class Runner:
         batch = Batch(data.rows, self.dtype, training=True)
         step = self.sweep.step(state, data.inputs, data.targets, batch)
         return step.params, np.sum(self.sweep.loss(step.values, data.targets, batch))
+
+    def one_row(self, state: Any) -> OneRow:
+        """A short cut that agrees with `train` and `predict` bit for bit."""
+        return OneRow()
 
     def most_rows(self) -> int:
         """The most rows that one call of `predict` or `losses` should take."""

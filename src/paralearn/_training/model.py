@@ -13,6 +13,7 @@ from .._category import arrays, parameters, values
 from .._category.boxes import Batch
 from .._category.learn import Example, Learner
 from .._category.parameters import Params
+from .._category.spaces import R
 from .._category.values import Batches
 from .._engine.choice import explain, shared
 from .._engine.runner import Runner
@@ -21,6 +22,13 @@ from .position import Position
 from .progress import Bar
 from .sources import Source, Stream, Window, input_blocks, open_source
 from .trainer import Trainer
+
+
+def _flat(batches: Batches) -> np.ndarray | None:
+    """One row of vector wires as one vector."""
+    if batches and all(isinstance(b, np.ndarray) and b.ndim == 2 for b in batches):
+        return values.join(batches)[0]
+    return None
 
 
 class Model:
@@ -200,14 +208,24 @@ class Model:
     def learn_one(self, a: Any, b: Any) -> Self:
         """Take the paper's step, p ← U(p, a, b), on one example."""
         trainer = self._trainer
+        short_cut, state = trainer.short_cut
+        if state is trainer.now.state and short_cut.learn(a, b):
+            return self
         example = reading.read_example(trainer.graph, a, b, trainer.dtype)
-        runner = trainer.runner(1, 1, training=True)
-        trainer.learn(runner, example, np.zeros(1, np.intp), 1, counted=False)
+        if not trainer.one_row(training=True).learn(_flat(example.inputs), _flat(example.targets)):
+            runner, _ = trainer.ready(1, 1, training=True)
+            trainer.learn(runner, example, np.zeros(1, np.intp), 1, counted=False)
         return self
 
     def predict(self, X: Any) -> Any:
         """The output for each row: one (rows, total) array if all the output wires are vectors."""
         trainer = self._trainer
+        if type(X) is np.ndarray and X.ndim == 2 and len(X) == 1:
+            short_cut, state = trainer.short_cut
+            if state is not trainer.now.state:
+                short_cut = trainer.one_row(training=False)
+            if (output := short_cut.predict(X[0])) is not None:
+                return output[None]
         outputs, rows = self._predict(input_blocks(trainer.graph, X, trainer.dtype))
         if not self._learner.cod.is_vector:
             return values.pack(outputs)
@@ -215,19 +233,26 @@ class Model:
 
     def predict_one(self, a: Any) -> Any:
         """I(p, a), on one example."""
-        inputs = reading.read_input(self._trainer.graph, a, self._trainer.dtype)
-        return values.row_of(self._learner.cod, self._predict([(inputs, 1)])[0], 0)
+        trainer, cod = self._trainer, self._learner.cod
+        short_cut, state = trainer.short_cut
+        output = short_cut.predict(a) if state is trainer.now.state else None
+        if output is None:
+            inputs = reading.read_input(trainer.graph, a, trainer.dtype)
+            output = trainer.one_row(training=False).predict(_flat(inputs))
+            if output is None:
+                return values.row_of(cod, self._predict([(inputs, 1)])[0], 0)
+        return output if type(cod) is R else values.pack(values.split(output, cod.wires))
 
     def _predict(self, blocks: Iterable[tuple[Batches, int]]) -> tuple[Batches, int]:
         trainer = self._trainer
         pieces, total = [], 0
         for inputs, rows in blocks:
-            runner = trainer.runner(rows, rows, training=False)
+            runner, state = trainer.ready(rows, rows, training=False)
             size, total = runner.most_rows(), total + rows
             for start in range(0, rows, size):
                 chunk = arrays.take(inputs, slice(start, start + size))
                 batch = Batch(min(size, rows - start), trainer.dtype)
-                outputs = jax.device_get(runner.predict(trainer.now.state, chunk, batch.rows))
+                outputs = jax.device_get(runner.predict(state, chunk, batch.rows))
                 if not all(np.isfinite(array).all() for array in arrays.floats(outputs)):
                     self._plain().sweep.implement(trainer.params(), chunk, batch)
                 pieces.append(outputs)
@@ -243,11 +268,11 @@ class Model:
         total, rows = 0.0, 0
         for window in windows:
             data = window.data
-            runner = trainer.runner(data.rows, data.rows, training=False)
+            runner, state = trainer.ready(data.rows, data.rows, training=False)
             size, rows = runner.most_rows(), rows + data.rows
             for start in range(0, data.rows, size):
                 chunk = data.take(window.order[start : start + size])
-                losses = np.asarray(runner.losses(trainer.now.state, chunk), np.float64)
+                losses = np.asarray(runner.losses(state, chunk), np.float64)
                 if not np.isfinite(losses).all():
                     losses = np.asarray(self._plain().losses(trainer.params(), chunk), np.float64)
                 total += float(losses.sum())

@@ -13,7 +13,7 @@ from .._category.faults import NonFiniteError, PartError
 from .._category.graph import Graph
 from .._category.parameters import Params
 from .._engine.choice import Job, choose, explain, shared
-from .._engine.runner import Diverged, Examples, Runner
+from .._engine.runner import Diverged, Examples, OneRow, Runner
 from .position import Position
 from .sources import Window
 
@@ -53,6 +53,8 @@ class Trainer:
             explain(graph, self.job(1, 1, training=True))  # Refuses now what cannot run later.
         self.now = Moment(None, params, Position())
         self._steps = 1
+        #: A short cut for single examples, and the state that it is good for.
+        self.short_cut: tuple[OneRow, Any] = OneRow(), None
 
     def params(self) -> Params:
         """The live parameters, which the caller must not keep or change."""
@@ -71,18 +73,28 @@ class Trainer:
     def job(self, batch_size: int, rows: int, *, training: bool) -> Job:
         return Job(self.dtype, batch_size, rows, training, self.backend, self.devices)
 
-    def runner(self, batch_size: int, rows: int, *, training: bool) -> Runner:
-        """The back end for a job, with the state put in its layout."""
+    def ready(self, batch_size: int, rows: int, *, training: bool) -> tuple[Runner, Any]:
+        """The back end for a job, and the state in its layout.
+
+        They come as a pair, because another thread's prediction may change the layout.
+        """
         runner = choose(self.graph, self.job(batch_size, rows, training=training))
-        if runner is not self.now.runner:
-            self.now = self.now._replace(runner=runner, state=runner.pack(self.params()))
-        return runner
+        now = self.now
+        if runner is not now.runner:
+            now = self.now = now._replace(runner=runner, state=runner.pack(self.params()))
+        return runner, now.state
+
+    def one_row(self, *, training: bool) -> OneRow:
+        runner, state = self.ready(1, 1, training=training)
+        if (short_cut := self.short_cut)[1] is not state:
+            short_cut = self.short_cut = runner.one_row(state), state
+        return short_cut[0]
 
     def chunks(self, window: Window) -> Iterator[None]:
         """Learn a window's rows from the current position on, pausing after each chunk."""
         first, data, order, batch_size, job_rows = window
         while (row := self.now.position.row - first) < len(order):
-            runner = self.runner(batch_size, job_rows, training=True)
+            runner, _ = self.ready(batch_size, job_rows, training=True)
             size = min(batch_size, len(order) - row)
             most = 1 if size < batch_size else runner.most_steps(data, size)
             steps = runner.agree(min(self._steps, most, (len(order) - row) // size))

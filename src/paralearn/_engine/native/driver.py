@@ -1,0 +1,130 @@
+"""The loops that run a program's table of calls, on one thread or on several.
+
+A line of the table is a kernel's address, how far its first argument moves with each step, the
+line at which its stage ends, and its arguments.
+"""
+
+import ctypes
+import functools
+import sys
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from . import affine, kernels
+from .jit import Integers, build
+from .program import ARGUMENTS, CELL, LINE
+from .simd import nothing, primitive
+
+# A wait this long, in turns of a loop, means that the other thread has lost its core.
+_PATIENCE = 2000
+
+
+def _cell(builder: Any, p: Any, i: Any) -> Any:
+    return builder.gep(p, [i])
+
+
+def _call(builder: Any, address: Any, arguments: list[Any]) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)
+
+
+@primitive(nothing)
+def run_line(builder: Any, table: Any, line: Any, step: Any) -> None:
+    # Every 64-bit C convention passes pointers as it does integers, and ignores extra arguments.
+    start = _cell(builder, table, builder.mul(line, line.type(LINE)))
+    address, move, _, *arguments = (
+        builder.load(_cell(builder, start, line.type(i))) for i in range(3 + ARGUMENTS)
+    )
+    arguments[0] = builder.add(arguments[0], builder.mul(move, step))
+    _call(builder, address, arguments)
+
+
+@primitive(nothing)
+def run_address(builder: Any, address: Any) -> None:
+    _call(builder, address, [])
+
+
+@primitive(lambda p, i: types.int64)
+def read(builder: Any, p: Any, i: Any) -> Any:
+    return builder.load_atomic(_cell(builder, p, i), "acquire", 8)
+
+
+@primitive(nothing)
+def count(builder: Any, p: Any, i: Any) -> None:
+    builder.atomic_rmw("add", _cell(builder, p, i), i.type(1), "acq_rel")
+
+
+@primitive(lambda p, i, step: types.boolean)
+def claim(builder: Any, p: Any, i: Any, step: Any) -> Any:
+    """Move p[i] on from `step`, and say whether this thread was the one to do it."""
+    after = builder.add(step, step.type(1))
+    swap = builder.cmpxchg(_cell(builder, p, i), step, after, "acq_rel", "acquire")
+    return builder.extract_value(swap, 1)
+
+
+def _alone(table: Integers, first: int, stop: int) -> None:
+    for step in range(first, stop):
+        line = 0
+        while table[line * LINE]:
+            run_line(table, line, step)
+            line += 1
+
+
+def _together(
+    table: Integers, steps: int, lines: int, board: Integers, me: int, threads: int, rest: int
+) -> None:
+    """Share each stage's lines. `board` counts the lines done, and each line's claims.
+
+    Thread 0 also takes any line that its owner has not begun, so it never waits for a thread
+    that has not started or has no core.
+    """
+    for step in range(steps):
+        first = 0
+        while first < lines:
+            stop, waited = table[first * LINE + 2], 0
+            while read(board, 0) < step * lines + first:
+                waited += 1
+                if waited > _PATIENCE:
+                    run_address(rest)
+            for line in range(first + me, stop, threads):
+                if claim(board, (line + 1) * CELL, step):
+                    run_line(table, line, step)
+                    count(board, 0)
+            if me == 0:
+                for line in range(first + 1, stop):
+                    cell = (line + 1) * CELL
+                    if read(board, cell) == step and claim(board, cell, step):
+                        run_line(table, line, step)
+                        count(board, 0)
+            first = stop
+
+
+def compiled(name: str, variant: tuple[Any, ...], floats: str, indices: str) -> Any:
+    """A kernel, by its name in `kernels` or `affine`."""
+    make = getattr(kernels, name, None) or getattr(affine, name)
+    return build(make(*variant), "_".join([name, *map(str, variant)]), floats, indices)
+
+
+@functools.cache
+def _loop(function: Any) -> Any:
+    return build(function, function.__name__, "any", "any")
+
+
+@functools.cache
+def alone(release: bool) -> Any:
+    """The loop for one thread. To `release` the GIL costs more than a small step does."""
+    kind = ctypes.CFUNCTYPE if release else ctypes.PYFUNCTYPE
+    return kind(None, *[ctypes.c_int64] * 3)(_loop(_alone).address)
+
+
+@functools.cache
+def together() -> Any:
+    """The loop for each of several threads."""
+    if sys.platform == "win32":
+        rest = ctypes.windll.kernel32.SwitchToThread
+    else:
+        rest = ctypes.CDLL(None).sched_yield
+    loop = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 7)(_loop(_together).address)
+    return lambda *arguments: loop(*arguments, ctypes.cast(rest, ctypes.c_void_p).value)

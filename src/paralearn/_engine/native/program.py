@@ -1,0 +1,164 @@
+"""One step as a list of kernel calls, and the ways to run it."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import plain
+from .storage import aligned
+
+#: The most arguments that a kernel takes, and the length of a line of the table.
+ARGUMENTS = 15
+LINE = 3 + ARGUMENTS
+#: Threads' counters are this many integers apart, so that none share a cache line.
+CELL = 16
+
+_MOST_THREADS = 4
+
+# The kernels that this process has compiled or loaded.
+_READY: dict[tuple[Any, ...], Any] = {}
+
+#: Flat arrays by name.
+Memory = dict[str, np.ndarray]
+
+
+class Ref(NamedTuple):
+    """A place in one of the named arrays. As a first argument, it may `move` with each step."""
+
+    array: str
+    offset: int = 0
+    move: int = 0
+
+    def at(self, offset: int) -> "Ref":
+        return Ref(self.array, self.offset + offset, self.move)
+
+
+Arguments = tuple[Ref | int, ...]
+
+
+class Call(NamedTuple):
+    kernel: str
+    variant: tuple[Any, ...]
+    arguments: Arguments
+    #: The type of a sparse layer's indices.
+    indices: str = "uint32"
+
+
+def threads() -> int:
+    """How many threads may share a step. Results do not depend on it."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("NUMBA_NUM_THREADS", "")
+    return max(
+        1, min(cores or 1, int(asked) if asked.isdecimal() else _MOST_THREADS, _MOST_THREADS)
+    )
+
+
+class Program:
+    """Stages in order. The calls of a stage write to different places, so threads may share them.
+
+    Each run needs `scratch` zeros of its own, beside the `constants` and the caller's arrays.
+    """
+
+    def __init__(
+        self, stages: Sequence[Sequence[Call]], constants: Memory, scratch: int, dtype: Any
+    ) -> None:
+        self.stages, self.constants, self.scratch = stages, constants, scratch
+        self.dtype = np.dtype(dtype)
+        self.calls = [call for stage in stages for call in stage]
+
+    def memory(self, given: Memory) -> Memory:
+        return {**self.constants, **given, "scratch": aligned(self.scratch, self.dtype)}
+
+    def _key(self, call: Call) -> tuple[Any, ...]:
+        return call.kernel, call.variant, self.dtype.name, call.indices
+
+    @functools.cached_property
+    def _keys(self) -> set[tuple[Any, ...]]:
+        return set(map(self._key, self.calls))
+
+    def is_ready(self) -> bool:
+        """Whether the kernels can run it with no wait."""
+        return _READY.keys() >= self._keys
+
+    def interpret(self, memory: Memory, first: int, stop: int) -> None:
+        """Run steps of one row in NumPy, to the same bits as the kernels."""
+        with np.errstate(all="ignore"):
+            for step in range(first, stop):
+                for call in self.calls:
+                    arguments = (
+                        memory[x.array][x.offset + step * x.move :] if isinstance(x, Ref) else x
+                        for x in call.arguments
+                    )
+                    getattr(plain, call.kernel)(*call.variant, *arguments)
+
+    @functools.cached_property
+    def _template(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
+        """The table in elements, and for each entry the array it counts in and starts from."""
+        from . import driver
+
+        for key in self._keys - _READY.keys():
+            _READY.setdefault(key, driver.compiled(*key))
+        table = np.zeros((len(self.calls) + 1, LINE), np.int64)
+        units, bases, line = np.zeros_like(table), np.zeros_like(table), 0
+        names: dict[str, int] = {}
+        for stage in self.stages:
+            table[line : line + len(stage), 2] = line + len(stage)
+            for call in stage:
+                table[line, 0] = _READY[self._key(call)].address
+                for column, x in enumerate(call.arguments, 3):
+                    table[line, column] = x.offset if isinstance(x, Ref) else x
+                    if isinstance(x, Ref):
+                        bases[line, column] = names.setdefault(x.array, len(names) + 1)
+                if isinstance(first := call.arguments[0], Ref):
+                    table[line, 1], units[line, 1] = first.move, names[first.array]
+                line += 1
+        return table, units + bases, bases, list(names)
+
+    def table(self, memory: Memory) -> np.ndarray:
+        """The calls with their addresses, which are good for as long as `memory` is kept."""
+        table, units, bases, names = self._template
+        sizes = np.array([1, *(memory[name].itemsize for name in names)])
+        starts = np.array([0, *(memory[name].ctypes.data for name in names)])
+        return table * sizes[units] + starts[bases]
+
+    def bind(self, memory: Memory) -> Callable[[int, int], None]:
+        """A function that runs a range of steps, as quick to call as can be."""
+        from . import driver
+
+        table = self.table(memory)
+        run = functools.partial(driver.alone(release=False), table.ctypes.data)
+        vars(run)["kept"] = table, memory
+        return run
+
+    def run(self, memory: Memory, steps: int, helpers: int = 0) -> None:
+        from . import driver
+
+        table = self.table(memory)
+        helpers = min(helpers, max(map(len, self.stages)) - 1)
+        if not helpers:
+            driver.alone(release=True)(table.ctypes.data, 0, steps)
+            return
+        board, loop = np.zeros((len(self.calls) + 1) * CELL, np.int64), driver.together()
+
+        def work(me: int, keep: Memory = memory) -> None:
+            loop(table.ctypes.data, steps, len(self.calls), board.ctypes.data, me, helpers + 1)
+
+        _with_helpers(work, helpers)
+
+
+def _with_helpers(work: Callable[[int], None], helpers: int) -> None:
+    started = []
+    try:
+        for me in range(1, helpers + 1):
+            started.append(threading.Thread(target=work, args=(me,), daemon=True))
+            started[-1].start()
+    except RuntimeError:  # The system has no more threads, and none is needed.
+        started.pop()
+    finally:  # Even after Ctrl-C, because a helper would otherwise wait for ever.
+        work(0)
+    for thread in started:
+        thread.join()

@@ -1,0 +1,168 @@
+"""The native back end against the plain sweep, and against itself by other routes."""
+
+import itertools
+
+import jax
+import numpy as np
+import pytest
+
+import paralearn as plr
+from paralearn._category.layers import ACTIVATIONS
+from paralearn._engine import native
+from paralearn._engine.native import program, runner
+from paralearn._engine.runner import Examples
+
+ERRORS = ["quadratic", "product", "binary_cross_entropy", "logistic", "softmax"]
+STEPS = [
+    0.05,
+    plr.schedules.Cosine(0.05, 5, warmup=2),
+    plr.schedules.Linear(0.05, 4, 0.01),
+    plr.schedules.Exponential(0.05, 0.7),
+    plr.schedules.Piecewise([0.05, 0.01], [2]),
+]
+OPTIMIZERS = ["sgd", "momentum", plr.optimizers.Adam(epsilon=1e-3, decay=0.1), "sgd"]
+
+
+def sparse(rng, n, m, density=0.3):
+    """Nodes have unequal numbers of edges, and some have none."""
+    mask = rng.random((n, m)) < 2 * density * rng.random(m)
+    layer = plr.NNet.layer(n, m, np.argwhere(mask))
+    return plr.Implementation("identity")(layer)
+
+
+def random_learner(seed):
+    """Dense and sparse layers, each with an optimiser and a step of its own."""
+    rng = np.random.default_rng(seed)
+    error, alpha = ERRORS[seed % 5], [None, "mean", lambda n: 0.3][seed % 3]
+    widths = [int(n) for n in rng.choice([1, 3, 16, 21, 50, 83], 4)]
+    names = itertools.islice(itertools.cycle(ACTIVATIONS), 3 * seed, None)
+    learner = plr.identity(plr.R(widths[0]))
+    for i, (n, m) in enumerate(itertools.pairwise(widths)):
+        name = "sigmoid" if i == 2 and error == "binary_cross_entropy" else next(names)
+        affine = sparse(rng, n, m) if rng.random() < 0.5 else plr.para.dense(n, m)
+        rule = plr.Backprop(
+            STEPS[rng.integers(5)], error, alpha, optimizer=OPTIMIZERS[rng.integers(4)]
+        )
+        layer = rule(affine >> plr.para.activation(name, plr.R(m)))
+        learner >>= layer.freeze() if i == seed % 5 else layer
+    return learner
+
+
+def rows_for(learner, rows, dtype=np.float32):
+    rng = np.random.default_rng(rows)
+    X, Y = rng.standard_normal((rows, learner.dom.size)), rng.random((rows, learner.cod.size))
+    return X.astype(dtype), Y.astype(dtype)
+
+
+def start(learner, dtype):
+    vector = learner.to_vector(learner.init(0)).astype(dtype)
+    noise = np.random.default_rng(0).standard_normal(len(vector)).astype(dtype)
+    return learner.from_vector(vector + 0.1 * noise)
+
+
+def assert_same_bits(a, b):
+    assert jax.tree.structure(a) == jax.tree.structure(b)
+    for x, y in zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True):
+        assert x.dtype == y.dtype and x.shape == y.shape
+        assert x.tobytes() == y.tobytes()
+
+
+def assert_close(a, b, tolerance):
+    assert jax.tree.structure(a) == jax.tree.structure(b)
+    for x, y in zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True):
+        assert np.asarray(x).dtype == np.asarray(y).dtype
+        np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance)
+
+
+@pytest.fixture
+def in_numpy(monkeypatch):
+    """Call it with True or False to force one-row steps into NumPy or into the kernels."""
+    return lambda yes: monkeypatch.setattr(native.Native, "interprets", lambda *_: yes)
+
+
+def check_against_xla(seed, dtype, tolerance):
+    learner = random_learner(seed)
+    X, Y = rows_for(learner, 39, dtype)
+    models = [plr.Model(learner, 0, start(learner, dtype), backend=b) for b in ("native", "xla")]
+    for model in models:  # Batches of 19, 19 and 1.
+        model.fit(X, Y, epochs=2, batch_size=19)
+    assert_close(*(model.params for model in models), tolerance)
+    assert_close(*([record["loss"] for record in model.history] for model in models), tolerance)
+    assert_close(*(model.predict(X) for model in models), tolerance)
+    assert_close(*(model.loss(X, Y) for model in models), tolerance)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_chains_train_as_they_do_on_xla(seed, in_numpy):
+    in_numpy(False)
+    check_against_xla(seed, np.float32, 1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5, 7))
+def test_float64_agrees_to_its_own_precision(seed, x64):
+    check_against_xla(seed, np.float64, 1e-11)
+
+
+def check_routes(learner, dtype, in_numpy):
+    X, Y = rows_for(learner, 6, dtype)
+    results = []
+    for interpreted, singly in itertools.product([True, False], repeat=2):
+        in_numpy(interpreted)
+        model = plr.Model(learner, 0, start(learner, dtype), backend="native")
+        if singly:
+            for a, b in zip(X, Y, strict=True):
+                model.learn_one(a, b)
+        else:
+            model.fit(X, Y, batch_size=1, shuffle=False)
+        output = model.predict_one(X[0]) if singly else model.predict(X[:1].tolist())[0]
+        results.append((model.params, output, np.array(model.loss(X[:1], Y[:1]))))
+    for result in results[1:]:
+        assert_same_bits(result, results[0])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_numpy_and_kernels_give_the_same_bits_by_fit_and_by_learn_one(seed, in_numpy):
+    check_routes(random_learner(seed), np.float32, in_numpy)
+
+
+def test_the_same_bits_in_float64(in_numpy, x64):
+    check_routes(random_learner(5), np.float64, in_numpy)
+
+
+@pytest.fixture(scope="module")
+def wide():
+    """Large enough for every kind of stage to be shared among threads."""
+    rng = np.random.default_rng(0)
+    f = plr.para.dense(300, 512) >> plr.para.activation("tanh", plr.R(512))
+    f >>= sparse(rng, 512, 400, 0.1) >> plr.para.dense(400, 200)
+    return plr.Backprop(plr.schedules.Cosine(1e-3, 2000), "softmax", optimizer="adam")(f)
+
+
+def test_the_same_bits_in_a_layer_that_is_summed_in_halves(wide, in_numpy):
+    check_routes(wide, np.float32, in_numpy)
+
+
+@pytest.mark.parametrize("size", [1, 70])
+def test_results_depend_on_neither_chunks_nor_threads(wide, size, monkeypatch):
+    X, Y = rows_for(wide, 40 * size if size == 1 else 4 * size)
+    data, order = Examples((X,), (Y,), len(X)), np.random.default_rng(0).permutation(len(X))
+    params = wide.init(0)
+    for state in params.values():  # The rates come in blocks, so cross from one to the next.
+        state["optimizer"]["count"] = np.array(1022, np.int32)
+    engine, results = native.Native(wide.graph, np.float32), []
+    monkeypatch.setattr(runner, "_LEAST_SHARED", 0)
+    for threads, cuts in [(1, []), (2, [size]), (3, [2 * size, 3 * size])]:
+        monkeypatch.setattr(runner, "threads", lambda count=threads: count)
+        state, losses = engine.pack(params), []
+        for rows in np.split(order, cuts):
+            state, loss = engine.train(state, data, rows, size)
+            losses.append(loss)
+        results.append((engine.unpack(state), np.concatenate(losses)))
+    assert max(map(len, engine._program("train", size, 3).stages)) >= 3
+    for result in results[1:]:
+        assert_same_bits(result, results[0])
+
+
+def test_threads_follow_numbas_setting(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    assert program.threads() == 1
