@@ -12,7 +12,7 @@ from .._category.parameters import Params
 from .._category.values import Batches
 from .rewrites.layered import Uneven
 from .rewrites.rewrite import Rewrite
-from .runner import Examples, Runner
+from .runner import Examples, OneRow, Runner
 
 
 class _Aside(NamedTuple):
@@ -48,6 +48,11 @@ class Rewritten(Runner):
 
     def most_steps(self, data: Examples, batch_size: int) -> int:
         return self._inner.most_steps(data, batch_size)
+
+    def one_row(self, state: Any) -> OneRow:
+        if type(state) is _Aside:
+            return state.runner.one_row(state.state)
+        return self._inner.one_row(state)
 
     def most_rows(self) -> int:
         return self._inner.most_rows()
