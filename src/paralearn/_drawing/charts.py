@@ -108,7 +108,7 @@ def residuals(truth: np.ndarray, predicted: np.ndarray) -> tuple[Scene, int]:
 def confusion(counts: np.ndarray, totals: np.ndarray, names: Sequence[str]) -> Scene:
     """True classes down and predicted ones across, shaded by their share of each row's total."""
     n, size = len(names), SIZES["note"]
-    cell = max(min(52.0, 340 / n), 22.0, measure(str(counts.max()), size) + 6)
+    cell = max(min(72.0, 290 / n), 22.0, measure(str(counts.max()), size) + 6)
     shown = [shorten(name, size, 130) for name in names]
     longest = max(measure(name, size) for name in shown)
     upright = longest > cell - 4
@@ -139,6 +139,6 @@ def confusion(counts: np.ndarray, totals: np.ndarray, names: Sequence[str]) -> S
             style = f"{'right' if i == j else 'wrong'} shade{shade}"
             tip = f"{name}, predicted as {names[j]}: {found:,} of {totals[i]:,}"
             shapes.append(square._replace(style=style, tip=tip))
-            ink = "value reversed" if shade > 5 else "value"
+            ink = "reversed" if shade > 5 else "value"
             shapes.append(Text(left + (j + 0.5) * cell, y, str(found), ink))
     return Scene(right + 60, top + n * cell + 10, shapes, "The confusion matrix")

@@ -3,8 +3,7 @@
 from typing import Any
 
 from .._category.diagram import Diagram
-from ..para._generators import Copy
-from .marks import function_of
+from .marks import dot_of
 
 
 def to_discopy(diagram: Diagram) -> Any:
@@ -34,7 +33,8 @@ def to_discopy(diagram: Diagram) -> Any:
 
     for name, node in zip(graph.names, graph.nodes, strict=True):
         n = len(node.inputs)
-        if isinstance(function_of(node.box), Copy):
+        steps: list[tuple[Any, tuple[int, ...], tuple[int, ...]]]
+        if dot_of(node.box) == "copy":
             steps = [
                 (markov.Copy(types[w], len(node.outputs) // n), (w,), node.outputs[i::n])
                 for i, w in enumerate(node.inputs)

@@ -23,14 +23,12 @@ def size(figure: Figure, pitch: float) -> None:
     ports = max(len(figure.inputs), len(figure.outputs), 1)
     if figure.kind in _RADII:
         figure.width = figure.height = 2 * _RADII[figure.kind]
-        figure.lean, pitch = (
-            {"copy": float(bool(figure.outputs)), "add": 0.0}.get(figure.kind, 0.5),
-            0,
-        )
-        if not figure.inputs:
-            figure.lean = 1.0
+        pitch = 0
+        # A dot stands next to its fan, or else next to its only wire.
+        if figure.kind != "node":
+            figure.lean = float(len(figure.outputs) > len(figure.inputs))
     elif figure.kind == "regroup":
-        figure.width, figure.height = 5, (ports - 1) * pitch + 22
+        figure.width, figure.height, figure.tallest = 5, (ports - 1) * pitch + 22, math.inf
     elif figure.kind == "symbol":
         figure.width = figure.height = 26
     else:
@@ -39,14 +37,15 @@ def size(figure: Figure, pitch: float) -> None:
         widths.append(measure(words, SIZES["note"]) + 13 * (figure.mark.style == "frozen"))
         figure.width = max(34, math.ceil(max(widths)) + 20)
         figure.height = max(_LINE * len(lines) + (29 if words else 16), (ports - 1) * pitch + 30)
+        figure.tallest = figure.height + 90 * (ports - 1)
     figure.entries, figure.exits = (
         [figure.height / 2 + pitch * (i - (len(wires) - 1) / 2) for i in range(len(wires))]
         for wires in (figure.inputs, figure.outputs)
     )
 
 
-def shapes(figure: Figure, x: float, y: float) -> Iterator[Shape]:
-    width, height, style = figure.width, figure.height, figure.mark.style
+def shapes(figure: Figure, x: float, y: float, height: float) -> Iterator[Shape]:
+    width, style = figure.width, figure.mark.style
     cx, cy = x + width / 2, y + height / 2
     if figure.kind == "copy":
         yield Circle(cx, cy, width / 2, "solid", figure.tip)
@@ -84,9 +83,6 @@ def _snowflake(x: float, y: float) -> Shape:
 
 def badge(x: float, y: float, tie: int) -> list[Shape]:
     """The tag, centred on (x, y), that all the uses of one parameter wear."""
-    text = "p" + str(tie).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
-    half = 6.5 + 2.4 * len(text[1:])
-    return [
-        Rect(x - half, y - 7, 2 * half, 14, "solid", 7),
-        Text(x, y + 2.8, text, "note reversed"),
-    ]
+    half = 7.0 + 3.4 * len(str(tie))
+    label = Text(x, y + 3, f"p{tie}", "reversed")
+    return [Rect(x - half, y - 7.5, 2 * half, 15, "solid", 7.5), label]

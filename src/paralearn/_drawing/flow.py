@@ -41,7 +41,7 @@ def request_sizes(f: Learner, p: Params, x: Any, y: Any) -> dict[int, float]:
     """For each wire, the root mean square over rows of the length of the slope.
 
     With quadratic error, that is the distance from the value to the request. On a wire that holds
-    no numbers, it is the share of rows whose request differs from their value.
+    no real numbers, it is the share of rows whose request differs from their value.
     """
     graph, dtype = f.graph, precision(p)
     data = read_examples(graph, x, y, dtype, "the sample's ")
@@ -52,7 +52,7 @@ def request_sizes(f: Learner, p: Params, x: Any, y: Any) -> dict[int, float]:
     sizes = {}
     for w, message in step.messages.items():
         wire, value, error = graph.wires[w], step.values[w], graph.error_on(w)
-        if wire.numeric:
+        if wire.numeric and arrays.floats(value):
             slopes = arrays.floats(arrays.to_host(as_slope(message, value, wire, error)))
             # A missing value asks for nothing.
             total = sum(np.nansum(np.square(slope, dtype=np.float64)) for slope in slopes)

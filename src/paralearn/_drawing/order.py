@@ -12,27 +12,47 @@ class Ported(Protocol):
 
 
 class Ranks(NamedTuple):
-    """Of two things that lie one above the other, the upper has the lower rank."""
+    """Of two things that lie one above the other, the upper has the lower rank.
+
+    Each mapping is in order of rank.
+    """
 
     wires: dict[int, int]
     nodes: dict[int, int]
 
 
-def columns(nodes: Sequence[Ported], inputs: Sequence[int]) -> list[int]:
+def columns(nodes: Sequence[Ported], inputs: Sequence[int], ranks: Ranks) -> list[int]:
     """Each node's column: the first that it can have, but constants wait until they are read."""
+    forks = _enclosing_forks(nodes, ranks)
     starts, fed = dict.fromkeys(inputs, 0), set(inputs)
-    found = []
-    for node in nodes:
-        found.append(max((starts[w] for w in node.inputs), default=0))
-        starts.update(dict.fromkeys(node.outputs, found[-1] + 1))
+    found: list[int] = []
+    for i, node in enumerate(nodes):
+        earliest = found[forks[i]] + 1 if i in forks else 0
+        found.append(max((starts[w] for w in node.inputs), default=earliest))
+        starts.update(dict.fromkeys(node.outputs, found[i] + 1))
         if not fed.isdisjoint(node.inputs):
             fed.update(node.outputs)
-    count = max(found, default=0) + 1
     ends: dict[int, int] = {}
+    limits = [max(found, default=0) + 1] * len(nodes)
     for i, node in reversed(list(enumerate(nodes))):
         if node.outputs and fed.isdisjoint(node.outputs):
-            found[i] = min(ends.get(w, count) for w in node.outputs) - 1
+            found[i] = min(limits[i], *(ends.get(w, limits[i]) for w in node.outputs)) - 1
         ends.update(dict.fromkeys(node.inputs, found[i]))
+        if i in forks:
+            limits[forks[i]] = min(limits[forks[i]], found[i])
+    return found
+
+
+def _enclosing_forks(nodes: Sequence[Ported], ranks: Ranks) -> dict[int, int]:
+    """For a node with no input, the one whose outputs pass on both its sides. That comes first."""
+    found, forks = {}, list[tuple[int, int]]()
+    for i, rank in ranks.nodes.items():
+        while forks and forks[-1][1] < rank:
+            forks.pop()
+        if forks and forks[-1][0] < i and not nodes[i].inputs:
+            found[i] = forks[-1][0]
+        if len(nodes[i].outputs) > 1:
+            forks.append((i, max(ranks.wires[w] for w in nodes[i].outputs)))
     return found
 
 

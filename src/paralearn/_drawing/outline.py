@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 from .._category.boxes import Regroup
 from .._category.graph import Graph, Node
 from .._category.spaces import R, Wire
-from ..para._generators import Add, Bias, Copy, Scale
+from ..para._generators import Bias, Scale
 from . import marks, order
-from .layout import Block
 from .marks import Mark
+from .rows import Block
 from .text import count
 
 
@@ -140,22 +140,23 @@ class Outline:
         if outer is not None and mark == Mark("gradient"):
             mark = outer
         tip = f"{path}: {box.dom} → {box.cod}" + (f", {mark.words}" if mark.words else "")
-        if isinstance(function, Copy | Add):
-            n = len(function.space)
+        if dot := marks.dot_of(box):
+            n = len(node.inputs if dot == "copy" else node.outputs)
             for i in range(n):
-                dot = Figure(node.inputs[i::n], node.outputs[i::n], tip=tip)
-                dot.kind = "copy" if isinstance(function, Copy) else "add"
-                frame.members.append(dot)
+                frame.members.append(
+                    Figure(node.inputs[i::n], node.outputs[i::n], kind=dot, tip=tip)
+                )
             return
         trace = marks.trace_of(box)
         if trace and not self._closes(path) and frame.kind != "closed":
-            inner, body = self._frame(frame, path, closed=False), trace[0].graph
+            inner, body = self._frame(frame, path, closed=False), trace.body.graph
             inner.inputs, inner.outputs, inner.tip, inner.tie = node.inputs, node.outputs, tip, tie
-            inner.ends, inner.loops = (body.inputs, body.outputs), trace[1]
+            inner.ends, inner.loops = (body.inputs, body.outputs), trace.loops
+            inner.mark = Mark("plain", trace.words if trace.loops else "")
             self._scopes.append(_Scope(body, inner, f"{path}/", mark))
             return
-        # Only a part with a state is worth telling from its namesakes.
-        name = box.name if box.stateless else path.rpartition("/")[2]
+        # Only a part that learns is worth telling from its namesakes.
+        name = box.name if box.stateless or mark == marks.PLAIN else path.rpartition("/")[2]
         figure = Figure(node.inputs, node.outputs, name=name, mark=mark, tip=tip, tie=tie)
         if isinstance(function, Scale | Bias):
             figure.kind, figure.name = "symbol", "λ" if isinstance(function, Scale) else "β"
@@ -186,7 +187,7 @@ def _evident(graph: Graph) -> set[int]:
     if any(isinstance(f, Scale) for f in functions) and set(graph.wires) == {R(1)}:
         return set(range(len(graph.wires)))  # As in the paper's neurons.
     wires: set[int] = set()
-    for node, function in zip(graph.nodes, functions, strict=True):
-        if isinstance(function, Copy | Add):
-            wires.update(node.outputs if isinstance(function, Copy) else node.inputs)
+    for node in graph.nodes:
+        if dot := marks.dot_of(node.box):
+            wires.update(node.outputs if dot == "copy" else node.inputs)
     return wires.difference(graph.inputs, graph.outputs)

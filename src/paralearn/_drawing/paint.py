@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from . import figures, wires
-from .layout import Layout, arrange, close_loops
+from .layout import arrange, close_loops
 from .outline import Figure, Frame
+from .rows import Layout, Room
 from .shapes import SIZES, Point, Rect, Scene, Shape, Text, arrowhead, polyline
 from .stacking import GAP
 from .text import measure, shorten
@@ -22,10 +23,11 @@ def paint(
     requests: bool = False,
     ties: Mapping[str, int] | None = None,
     back: str = "request",
-    wire_style: str = "wire",
 ) -> Scene:
     """`frames` has each frame before those within it. `back` says what the backward lines are."""
-    layouts = {frame: _lay_out(frame, width, requests) for frame in reversed(frames)}
+    labelled = [wires.room(label, requests) for frame in frames for label in frame.labels.values()]
+    tallest = max(labelled, key=lambda room: room.above + room.below, default=Room())
+    layouts = {frame: _lay_out(frame, width, requests, tallest) for frame in reversed(frames)}
     origins: dict[Frame, Point] = {frames[0]: (MARGIN, MARGIN)}
     behind: list[Shape] = []
     lines: list[Shape] = []
@@ -34,19 +36,23 @@ def paint(
     for frame in frames:
         placed = Layout()
         placed.include(layouts[frame], *origins[frame])
-        lines += _wires(placed, frame, requests, wire_style)
+        lines += _wires(placed, frame, requests)
         for figure in frame.members:
-            x, y = placed.corners[figure]
-            outline = Rect(x, y, figure.width, figure.height, "frame", 10, figure.tip)
+            x, y, height = placed.places[figure]
+            outline = Rect(x, y, figure.width, height, "frame", 10, figure.tip)
             if isinstance(figure, Frame) and figure in layouts:
                 origins[figure] = x, y + _HEADING
                 behind.append(outline if figure.depth % 2 else outline._replace(style="inner"))
                 front.append(Text(x + 11, y + 18, _heading(figure), "heading", "start"))
+                if figure.mark.words:
+                    front.append(
+                        Text(x + figure.width / 2, y + height - 8, figure.mark.words, "note")
+                    )
             else:
-                front += figures.shapes(figure, x, y)
+                front += figures.shapes(figure, x, y, height)
             if figure.tie:
                 tied.setdefault(figure.tie, []).append(outline)
-                front += figures.badge(x + figure.width - 3, y + 1, figure.tie)
+                front += figures.badge(x + figure.width - 9, y - 1, figure.tie)
     behind += _tie_lines(tied)
 
     whole = layouts[frames[0]]
@@ -60,11 +66,14 @@ def _heading(frame: Frame) -> str:
     return shorten(frame.name, SIZES["heading"], 300)
 
 
-def _lay_out(frame: Frame, width: float, requests: bool) -> Layout:
+def _lay_out(frame: Frame, width: float, requests: bool, tallest: Room) -> Layout:
     inputs, outputs = frame.ends
     known = itertools.chain(inputs, *(figure.outputs for figure in frame.members))
     rooms = {w: wires.room(frame.labels.get(w), requests) for w in known}
     # Ports are as far apart as labelled wires are, so that those can run straight.
+    for side in frame.ends:
+        if frame.depth and len(side) > 1:
+            rooms.update((w, tallest._replace(width=0)) for w in side if w not in frame.labels)
     for figure in frame.members:
         if figure.kind != "frame":
             near = [rooms[w] for w in (*figure.inputs, *figure.outputs)]
@@ -83,16 +92,16 @@ def _lay_out(frame: Frame, width: float, requests: bool) -> Layout:
             layout.runs.append((w, [(0, y), (left, y)]))
         for w, y in zip(outputs, inner.exits, strict=False):
             layout.runs.append((w, [(layout.width, y), (frame.width, y)]))
-    frame.height = _HEADING + layout.height + _FOOT
+    frame.height = _HEADING + layout.height + _FOOT + 8 * bool(frame.mark.words)
     frame.entries = [_HEADING + y for y in layout.entries]
     frame.exits = [_HEADING + y for y in layout.exits]
     return layout
 
 
-def _wires(layout: Layout, frame: Frame, requests: bool, style: str) -> Iterator[Shape]:
+def _wires(layout: Layout, frame: Frame, requests: bool) -> Iterator[Shape]:
     for curve, routes in ((wires.run, layout.runs), (wires.turn, layout.turns)):
         for _, points in routes:
-            yield curve(points, style)
+            yield curve(points, "wire")
             if requests:
                 yield curve(points, "request", wires.BESIDE)
     for _, points in layout.turns:
@@ -135,12 +144,12 @@ def _legend(
     x, y, right = MARGIN, top + 24, 0.0
     for key, meaning in keys:
         text = shorten(meaning, SIZES["note"], 360)
-        lead = 38 if key in ("wire", "request") else 24
+        lead = 38 if key in ("wire", "request") else 28
         length = lead + measure(text, SIZES["note"])
         if x > MARGIN and x + length > MARGIN + width:
             x, y = MARGIN, y + 20
         if isinstance(key, int):
-            shapes += figures.badge(x + 9, y, key)
+            shapes += figures.badge(x + 11, y, key)
         elif key in ("wire", "request"):
             shapes.append(polyline([(x + 2, y), (x + 28, y)], key))
             forward = key == "wire"

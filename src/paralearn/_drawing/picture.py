@@ -8,12 +8,14 @@ from typing import Any
 
 from .._category.arrays import whole_number
 from .._category.diagram import Diagram
+from .._category.idag import IDAG
 from .._category.learn import Learner
 from .._category.nnet import NNet
 from .._category.parameters import Params
 from .._training.model import Model
 from . import svg
 from .flow import example_notes
+from .idag import idag_scene
 from .network import network_scene
 from .outline import Outline
 from .paint import paint
@@ -64,13 +66,14 @@ def draw(
         width: The width in pixels past which a long chain folds into rows.
     """
     width = whole_number(width, "width", 200)
-    if isinstance(f, NNet):
+    if isinstance(f, NNet | IDAG):
         if requests or closed or any(given is not None for given in (a, b, params)):
             raise ValueError(
                 f"an {type(f).__name__} has no values, requests or groups to draw; make it a "
                 "learner first, as in Backprop()(Implementation('relu')(net))"
             )
-        return Picture(svg.render(network_scene(f, width)))
+        scene = network_scene(f, width) if isinstance(f, NNet) else idag_scene(f, width)
+        return Picture(svg.render(scene))
     diagram = f.learner if isinstance(f, Model) else f
     if not isinstance(diagram, Diagram):
         raise TypeError(f"draw takes a Learner, Para, Model, NNet or IDAG; got {type(f).__name__}")
@@ -84,13 +87,18 @@ def draw(
         notes = example_notes(diagram, params, a, b)
     elif b is not None or params is not None:
         raise ValueError("a target or a parameter shows nothing without an input: draw(f, a, b)")
-    outline = Outline(diagram.graph, [closed] if isinstance(closed, str) else closed, notes)
+    closed = [closed] if isinstance(closed, str) else closed
+    if not isinstance(closed, bool | Collection):
+        raise TypeError(f"closed must be True, a group's name or a list of names; got {closed!r}")
+    outline = Outline(diagram.graph, closed, notes)
     description = repr(diagram)[1:-1]
     scene = paint(outline.frames, description, width=width, requests=requests, ties=outline.ties)
     return Picture(svg.render(scene))
 
 
-def in_notebook(f: Diagram | NNet) -> str | None:
+def in_notebook(f: Diagram | NNet | IDAG) -> str | None:
     """The SVG that a notebook shows unasked, or None to have it show the `repr`."""
+    if isinstance(f, IDAG):
+        return draw(f).svg if len(f.edges) <= 10 * _MOST_UNASKED else None
     pieces = f.layers if isinstance(f, NNet) else f.graph.nodes
     return draw(f).svg if len(pieces) <= _MOST_UNASKED else None

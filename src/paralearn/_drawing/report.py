@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._category.graph import Graph
+from .._category.spaces import R
 from .._training.model import Model
 from . import charts, svg
 from .flow import request_sizes
@@ -192,7 +193,7 @@ def _classes(truth: np.ndarray, predicted: np.ndarray, labels: Sequence[str]) ->
     worst = [(pair, found) for pair, found in pairs.most_common() if pair[0] != pair[1]][:10]
     if n > 12 and worst:
         rows = (((names[i], names[j]), f"{k:,}", k / worst[0][1]) for (i, j), k in worst)
-        body += _table(("The commonest mistakes: true", "predicted", "rows"), rows)
+        body += _table(("commonest mistakes: true", "predicted", "rows"), rows)
     return _section("Confusion matrix", caption, body, half=scene.width <= 560)
 
 
@@ -206,8 +207,8 @@ def _requests(graph: Graph, sizes: Mapping[int, float]) -> str:
         "How much change is asked for on each wire: the length of the error's slope there, as a "
         "root mean square over some rows. A part whose output gets almost none learns slowly."
     )
-    if not all(wire.numeric for wire in graph.wires):
-        caption += " On a wire with no numbers, it is the share of rows that ask for another value."
+    if not all(isinstance(wire, R) for wire in graph.wires):
+        caption += " On a discrete wire, it is the share of rows that ask for another value."
     wires = sorted(sizes)
     if len(wires) > _MOST_WIRES:
         caption += f" These are {_MOST_WIRES} of {len(wires):,} wires; the diagram has them all."
@@ -218,4 +219,4 @@ def _requests(graph: Graph, sizes: Mapping[int, float]) -> str:
         source = end(w, graph.producers, graph.inputs, "input")
         reader = end(w, graph.readers, graph.outputs, "output")
         rows.append(((source, reader, repr(graph.wires[w])), number(sizes[w]), sizes[w] / largest))
-    return _section("Requests", caption, _table(("From", "to", "type", "size"), rows))
+    return _section("Requests", caption, _table(("from", "to", "type", "size"), rows))

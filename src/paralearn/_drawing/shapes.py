@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeAlias
 Point: TypeAlias = tuple[float, float]
 
 #: The font size of each style of text.
-SIZES = {"name": 13.0, "heading": 12.0, "type": 13.0, "note": 10.5, "value": 10.5, "asked": 10.5}
+SIZES = {"name": 13.0, "type": 13.0, "heading": 12.0}
+SIZES |= dict.fromkeys(("note", "value", "asked", "reversed"), 10.5)
 #: The size of a superscript, relative to its text.
 RAISED = 0.76
 

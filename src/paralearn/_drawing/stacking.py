@@ -1,10 +1,24 @@
 """Heights for rigid strands, so that none overlap and the wires between them bend little."""
 
 import bisect
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 GAP = 14.0
+
+
+@dataclass(eq=False)
+class Piece:
+    """What a strand covers from slot `start` up to `stop`. Heights are from the strand's `y`."""
+
+    start: int
+    stop: int
+    top: float
+    bottom: float
+    #: How far it could grow, once stacked, even if its neighbours grew too.
+    spare_above: float = math.inf
+    spare_below: float = math.inf
 
 
 @dataclass(eq=False)
@@ -12,8 +26,7 @@ class Strand:
     """Boxes and wires that move as one, along a straight line."""
 
     rank: int
-    #: What it covers, as (first slot, slot after the last, top, bottom), measured from `y`.
-    pieces: list[tuple[int, int, float, float]] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)
     #: At each end, the wires that bend away: (strand, by how much this `y` exceeds its if not).
     before: list[tuple["Strand", float]] = field(default_factory=list)
     after: list[tuple["Strand", float]] = field(default_factory=list)
@@ -31,7 +44,10 @@ class Strand:
 def stack(strands: Sequence[Strand]) -> float:
     """Set each strand's `y`, with the top of all at 0, and return the total height."""
     strands = sorted(strands, key=lambda strand: strand.rank)
-    _find_neighbours(strands)
+    contacts = list(_contacts(strands))
+    for (upper, over), (lower, under) in contacts:
+        distance = max(over.bottom + GAP - under.top, lower.above.get(upper, -math.inf))
+        lower.above[upper] = upper.below[lower] = distance
     # Halfway between packing up and packing down is centred, and as free of overlaps as both.
     high: dict[Strand, float] = {}
     low: dict[Strand, float] = {}
@@ -43,6 +59,10 @@ def stack(strands: Sequence[Strand]) -> float:
     for sweep in (strands, strands[::-1]) * 3:
         for strand in sweep:
             _settle(strand)
+    for (upper, over), (lower, under) in contacts:
+        spare = (lower.y + under.top - upper.y - over.bottom) / 2 - 2
+        over.spare_below = min(over.spare_below, spare)
+        under.spare_above = min(under.spare_above, spare)
     top = min((s.y + _top(s) for s in strands), default=0.0)
     for strand in strands:
         strand.y -= top
@@ -50,26 +70,26 @@ def stack(strands: Sequence[Strand]) -> float:
 
 
 def _top(strand: Strand) -> float:
-    return min(piece[2] for piece in strand.pieces)
+    return min(piece.top for piece in strand.pieces)
 
 
 def _bottom(strand: Strand) -> float:
-    return max(piece[3] for piece in strand.pieces)
+    return max(piece.bottom for piece in strand.pieces)
 
 
-def _find_neighbours(strands: Sequence[Strand]) -> None:
-    # The lowest thing so far, from each start to the next. A long wire is one entry, not many.
+def _contacts(strands: Sequence[Strand]) -> Iterator[tuple[tuple[Strand, Piece], ...]]:
+    """Each pair of pieces, upper and lower, that face each other with nothing between."""
+    # The lowest piece so far, from each start to the next. A long wire is one entry, not many.
     starts = [0]
-    lowest: list[tuple[Strand, float] | None] = [None]
+    lowest: list[tuple[Strand, Piece] | None] = [None]
     for strand in strands:
-        for start, stop, top, bottom in strand.pieces:
+        for piece in strand.pieces:
+            start, stop = piece.start, piece.stop
             i, j = bisect.bisect_right(starts, start) - 1, bisect.bisect_right(starts, stop)
-            for other, edge in filter(None, lowest[i : bisect.bisect_left(starts, stop)]):
-                distance = edge + GAP - top
-                distance = max(distance, strand.above.get(other, distance))
-                strand.above[other] = other.below[strand] = distance
+            for upper in filter(None, lowest[i : bisect.bisect_left(starts, stop)]):
+                yield upper, (strand, piece)
             i += starts[i] < start
-            starts[i:j], lowest[i:j] = [start, stop], [(strand, bottom), lowest[j - 1]]
+            starts[i:j], lowest[i:j] = [start, stop], [(strand, piece), lowest[j - 1]]
 
 
 def _settle(strand: Strand) -> None:
@@ -77,8 +97,8 @@ def _settle(strand: Strand) -> None:
     sides = [[other.y + d for other, d in side] for side in (strand.before, strand.after) if side]
     middles = [(min(side) + max(side)) / 2 for side in sides if len(side) > 1]
     wishes = [sum(middles) / len(middles)] if middles else [side[0] for side in sides]
-    least = max((other.y + d for other, d in strand.above.items()), default=-float("inf"))
-    most = min((other.y - d for other, d in strand.below.items()), default=float("inf"))
+    least = max((other.y + d for other, d in strand.above.items()), default=-math.inf)
+    most = min((other.y - d for other, d in strand.below.items()), default=math.inf)
     choices = [(min(max(wish, least), most), wish) for wish in wishes]
     if choices:
         strand.y = min(choices, key=lambda choice: abs(choice[0] - choice[1]))[0]

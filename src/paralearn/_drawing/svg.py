@@ -38,6 +38,7 @@ _STYLES = {
     "request": _LINE + "stroke:$orange;stroke-width:1.4;stroke-dasharray:4 3",
     "edge": _LINE + "stroke:$muted;stroke-width:1",
     "mesh": _LINE + "stroke:$muted;stroke-width:.7;stroke-opacity:.45",
+    "haze": _LINE + "stroke:$muted;stroke-width:.4;stroke-opacity:.1",
     "tie": _LINE + "stroke:$ink;stroke-width:1.6;stroke-dasharray:0 4;stroke-linecap:round",
     "sign": _LINE + "stroke:$ink;stroke-width:1.2;stroke-linecap:round",
     "frame": "fill:$wash;stroke:$faint",
@@ -110,7 +111,7 @@ def _element(shape: Shape) -> str:
         steps = (k + " ".join(f"{_n(x)} {_n(y)}" for x, y in points) for k, points in shape.steps)
         tag, place = "path", f'd="{"".join(steps)}"'
     else:
-        x, y, size = _n(shape.x), _n(shape.y), SIZES[shape.style.split()[0]]
+        x, y, size = _n(shape.x), _n(shape.y), SIZES[shape.style]
         tag, place = "text", f'x="{x}" y="{y}" font-size="{_n(size)}" text-anchor="{shape.anchor}"'
         place += f' transform="rotate(-90 {x} {y})"' if shape.upright else ""
         place += ' style="pointer-events:auto"' if shape.tip else ""

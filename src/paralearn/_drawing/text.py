@@ -100,5 +100,5 @@ def summary(value: Any, most: int = 3) -> str:
     return shorten(repr(value), 1, 4 * most)
 
 
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+def count(n: int, noun: str, plural: str = "") -> str:
+    return f"{n:,} {noun if n == 1 else plural or f'{noun}s'}"

@@ -2,16 +2,18 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 from .._category.spaces import R, Set, Wire
-from .layout import Room
 from .outline import Label
+from .rows import Room
 from .shapes import RAISED, SIZES, Path, Point, Shape, Text, arrowhead
 from .text import measure, shorten
 
 #: How far a request runs from its wire.
 BESIDE = 7.0
+_RAISE = str.maketrans("0123456789,", "⁰¹²³⁴⁵⁶⁷⁸⁹ˣ", " ")
 
 
 def type_of(wire: Wire | None) -> tuple[str, str]:
@@ -19,7 +21,10 @@ def type_of(wire: Wire | None) -> tuple[str, str]:
     if isinstance(wire, R):
         power = "" if wire.shape == (1,) else "×".join(map(str, wire.shape))
         return "ℝ", shorten(power, SIZES["type"], 150)
-    text = "" if wire is None else wire.name if isinstance(wire, Set) else repr(wire)
+    if wire is None or isinstance(wire, Set):
+        text = "" if wire is None else wire.name
+    else:  # Such as Seq(R(3)), which becomes Seq(ℝ³).
+        text = re.sub(r"\bR\(([\d, ]+)\)", lambda m: "ℝ" + m[1].translate(_RAISE), repr(wire))
     return shorten(text, SIZES["type"], 150), ""
 
 
@@ -34,7 +39,9 @@ def room(label: Label | None, requests: bool) -> Room:
         measure(note.request, SIZES["asked"]),
     )
     return Room(
-        width + 18, 2 + 15 * (bool(text) + bool(note.value)), below + 12 * bool(note.request)
+        width + (26 if requests else 18),
+        2 + 15 * (bool(text) + bool(note.value)),
+        below + 12 * bool(note.request),
     )
 
 
