@@ -6,7 +6,6 @@ neither check their data nor record a loss, though `Model.fit` does both.
 """
 
 import functools
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -78,6 +77,26 @@ def _gather(layer):
             return (picked * W).sum(1) + b
         return (picked * W[:, :, None]).sum(1) + b[:, None]
 
+    return affine
+
+
+def _gather_both_ways(layer):
+    """The backward pass as a gather too, from a padded table of the edges out of each node."""
+    forward, (sources, targets) = _gather(layer), layer.edges.T
+    turn, degrees = np.argsort(sources, kind="stable"), np.bincount(sources, minlength=layer.n)
+    numbers = np.full((layer.n, degrees.max()), len(turn), np.int32)
+    numbers[np.arange(degrees.max()) < degrees[:, None]] = turn
+    ends = np.append(targets, np.int32(0))[numbers]
+
+    def backward(residual, slope):
+        W, b, x = residual
+        changes = jax.vjp(lambda W, b: forward(W, b, x), W, b)[1](slope)
+        weights = jnp.append(W, 0).at[numbers].get(mode="promise_in_bounds")
+        picked = slope.at[ends].get(mode="promise_in_bounds")
+        return *changes, (picked * (weights if x.ndim == 1 else weights[:, :, None])).sum(1)
+
+    affine = jax.custom_vjp(forward)
+    affine.defvjp(lambda *arguments: (forward(*arguments), arguments), backward)
     return affine
 
 
@@ -204,41 +223,47 @@ def torch_dense(problem):
     return _torch_peer(problem, step, params)
 
 
-def torch_csr(problem):
-    """Compressed rows both ways, with the gradient sampled only where there are edges."""
+def torch_bags(problem):
+    """A sparse layer as a weighted `embedding_bag`, both ways. It beats PyTorch's CSR tensors."""
     import torch
 
-    def matrix(rows, columns, values, shape):
-        starts = np.searchsorted(rows, np.arange(shape[0] + 1)).astype(np.int32)
-        with warnings.catch_warnings(action="ignore"):  # PyTorch calls the format a beta.
-            return torch.sparse_csr_tensor(
-                torch.tensor(starts), torch.tensor(columns), torch.tensor(values), shape
-            )
+    def bags(rows, columns, count):
+        return torch.tensor(columns).long(), torch.tensor(np.searchsorted(rows, np.arange(count)))
 
-    layers = []
+    def product(x, indices, starts, W):
+        return torch.nn.functional.embedding_bag(
+            indices, x, starts, mode="sum", per_sample_weights=W
+        )
+
+    params, layers = [], []
     for n, W, b, edges in problem.layers:
         sources, targets = edges.T
         turn = np.argsort(sources, kind="stable")
-        ahead = matrix(targets, sources, W, (len(b), n))
-        back = matrix(sources[turn], targets[turn], W[turn], (n, len(b)))
-        layers.append((ahead, back, torch.tensor(turn.astype(np.int32)), torch.tensor(b)))
+        ahead, back = bags(targets, sources, len(b)), bags(sources[turn], targets[turn], n)
+        layers.append((ahead, back, torch.tensor(turn), torch.tensor(targets).long()))
+        params.append((torch.tensor(W), torch.tensor(b)))
     sigma, pull = _torch_activation(problem.activation)
     rate = -problem.step / problem.batch_size
+    sampled = torch.ops.aten._embedding_bag_per_sample_weights_backward.default
 
     def step(x, y):
         values = [x.T.contiguous()]
-        for ahead, _, _, b in layers:
-            values.append(sigma(torch.addmm(b[:, None], ahead, values[-1])))
+        for (ahead, *_), (W, b) in zip(layers, params, strict=True):
+            values.append(sigma(product(values[-1], *ahead, W).add_(b[:, None])))
         slope = values[-1] - y.T
-        for i, (ahead, back, turn, b) in reversed(list(enumerate(layers))):
+        for i in reversed(range(len(layers))):
+            (ahead, back, turn, targets), (W, b) = layers[i], params[i]
             delta = pull(slope, values[i + 1])
             if i:
-                torch.index_select(ahead.values(), 0, turn, out=back.values())
-                slope = back @ delta
-            torch.sparse.sampled_addmm(ahead, delta, values[i].T, alpha=rate, out=ahead)
+                slope = product(delta, *back, W.index_select(0, turn))
+            if len(x) == 1:
+                picked = values[i].view(-1).index_select(0, ahead[0]).view(len(b), -1)
+                W.view_as(picked).addcmul_(picked, delta, value=rate)
+            else:
+                W.add_(sampled(delta, values[i], *ahead, targets, 0), alpha=rate)
             b.add_(delta.sum(1), alpha=rate)
 
-    return _torch_peer(problem, step, [(ahead.values(), b) for ahead, _, _, b in layers])
+    return _torch_peer(problem, step, params)
 
 
 DENSE = {
@@ -251,7 +276,8 @@ DENSE = {
 SPARSE = {
     "JAX scan, segment_sum": functools.partial(jax_scan, form=_segment_sum),
     "JAX scan, gather": functools.partial(jax_scan, form=_gather),
+    "JAX scan, gather both ways": functools.partial(jax_scan, form=_gather_both_ways),
     "JAX scan, BCOO": functools.partial(jax_scan, form=_bcoo),
     "JAX jit per step, gather": functools.partial(jax_per_step, form=_gather),
-    "PyTorch CSR": torch_csr,
+    "PyTorch embedding_bag": torch_bags,
 }

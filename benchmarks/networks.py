@@ -1,0 +1,164 @@
+"""The paper's own regime: one example at a time, and networks with arbitrary connections."""
+
+import statistics
+import tracemalloc
+import warnings
+from collections.abc import Callable, Iterator
+
+import jax
+import numpy as np
+import peers
+from harness import (
+    Row,
+    against_peers,
+    check_same,
+    clock,
+    duration,
+    race,
+    rows_for,
+    set_up,
+    sparse_net,
+    weights_of,
+)
+
+import paralearn as plr
+
+
+def _dashes(widths: tuple[int, ...]) -> str:
+    return "-".join(map(str, widths))
+
+
+def one_row() -> Iterator[Row]:
+    ratios = []
+    for widths, steps in (((16, 32, 4), 10_000), ((64, 64, 10), 10_000), ((784, 30, 10), 5_000)):
+        net = plr.NNet.full(*widths)
+        row = against_peers(f"One row at a time, {_dashes(widths)}", net, 1, steps, least=1)
+        ratios.append(row.ratio)
+        yield row
+    mean = statistics.geometric_mean(ratios)
+    yield Row("One row at a time, geometric mean", "", "", mean, "≥ 2", mean >= 2)
+
+
+def sparse() -> Iterator[Row]:
+    net = sparse_net(2048, 3, 20)
+    yield against_peers("Sparse, 3 × 2,048 × 20, 1 row", net, 1, 400, least=3)
+    yield against_peers("Sparse, 3 × 2,048 × 20, 32 rows", net, 32, 30, least=3, step=0.1)
+
+
+def nearby() -> Iterator[Row]:
+    """Other shapes and activations, with the shuffling that `fit` does by default."""
+    for widths, activation in (
+        ((13, 37, 3), "tanh"),
+        ((70, 50, 20, 7), "relu"),
+        ((700, 40, 12), "tanh"),
+    ):
+        work = f"One row at a time, {_dashes(widths)}, {activation}, shuffled"
+        net = plr.NNet.full(*widths)
+        yield against_peers(work, net, 1, 4000, activation=activation, shuffle=True, step=0.002)
+    for width, layers, fan_in, rows, steps, activation in (
+        (1500, 4, 16, 1, 400, "tanh"),
+        (2500, 2, 27, 24, 30, "relu"),
+    ):
+        batch = "1 row" if rows == 1 else f"{rows} rows"
+        work = f"Sparse, {layers} × {width:,} × {fan_in}, {batch}, {activation}, shuffled"
+        net = sparse_net(width, layers, fan_in)
+        yield against_peers(work, net, rows, steps, activation=activation, shuffle=True)
+
+
+def _scikit_learn(problem: peers.Problem):
+    """The same widths. Its output layer is linear, so its weights cannot be compared."""
+    from sklearn.neural_network import MLPRegressor
+
+    hidden = [len(layer.b) for layer in problem.layers[:-1]]
+    settings = {"solver": "sgd", "momentum": 0, "alpha": 0, "learning_rate_init": problem.step}
+    return MLPRegressor(hidden, activation="logistic", **settings).fit(problem.X, problem.Y)
+
+
+def calls() -> Iterator[Row]:
+    """Each call takes NumPy rows. A prediction is needed at once, and as a NumPy array."""
+    model, problem = set_up(plr.NNet.full(16, 32, 4), 1, 2000)
+    pairs, start = list(zip(problem.X, problem.Y, strict=True)), weights_of(model)
+    matrices = [(a[None], b[None]) for a, b in pairs]
+    params, network, step = peers.jax_step(problem)
+    network, step = jax.jit(network), jax.jit(step, donate_argnums=0)
+    with warnings.catch_warnings(action="ignore"):  # It has not converged, and need not.
+        rival = _scikit_learn(problem)
+
+    def each(call: Callable, examples: list) -> Callable[[], None]:
+        def run() -> None:
+            for example in examples:
+                call(*example)
+
+        return run
+
+    def jax_learn() -> None:
+        nonlocal params
+        for a, b in pairs:
+            params = step(params, a, b)
+        jax.block_until_ready(params)
+
+    def jax_predict(a: np.ndarray) -> np.ndarray:
+        return np.asarray(network(params, a))
+
+    learn = each(model.learn_one, pairs)
+    learn(), jax_learn()
+    check_same("JAX", weights_of(model), jax.tree.leaves(params), start)
+    np.testing.assert_allclose(model.predict_one(problem.X[0]), jax_predict(problem.X[0]), 1e-4)
+    vectors, rows = [pair[:1] for pair in pairs], [pair[:1] for pair in matrices]
+    for name, ours, jitted, theirs in (
+        ("learn_one", learn, jax_learn, each(rival.partial_fit, matrices[:100])),
+        ("predict_one", each(model.predict_one, vectors), each(jax_predict, vectors), None),
+        ("predict(X[:1])", each(model.predict, rows), each(jax_predict, rows), None),
+    ):
+        ours(), jitted()
+        mine, jax_time = (t / len(pairs) for t in race({"ours": ours, "JAX": jitted}).values())
+        work, ratio = f"`{name}` from Python, 16-32-4", jax_time / mine
+        against = f"{duration(jax_time)} (jitted JAX call)"
+        yield Row(work, duration(mine), against, ratio, "≥ 3", ratio >= 3)
+        if theirs:
+            other = min(clock(theirs) for _ in range(5)) / 100
+            against = f"{duration(other)} (scikit-learn's `partial_fit`)"
+            yield Row(work, duration(mine), against, other / mine, "> 1", other > mine)
+
+
+def _grow(edges: int) -> tuple[float, dict[int, float], int]:
+    """The time to a first epoch, the time of a step at each batch size, and the peak bytes."""
+    width = edges // 60
+    data = rows_for(plr.NNet.identity(width), 64)
+
+    def begin() -> plr.Model:
+        learner = plr.Backprop(0.01)(plr.Implementation("sigmoid")(sparse_net(width, 3, 20)))
+        return plr.Model(learner).fit(*data, batch_size=1, progress=False)
+
+    tracemalloc.start()
+    model = begin()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    def step(size: int) -> float:
+        times = [clock(lambda: model.fit(*data, 2, size, progress=False)) for _ in range(4)]
+        return min(times) * size / 128
+
+    return min(clock(begin) for _ in range(3)), {size: step(size) for size in (1, 32)}, peak
+
+
+def edges() -> Iterator[Row]:
+    """Three layers with 20 edges into each node, ten times as wide."""
+    (start, steps, peak), (large_start, large_steps, large_peak) = _grow(10**6), _grow(10**7)
+    for what, large, small, show in (
+        ("build and learn 64 rows", large_start, start, duration),
+        ("a step of 1 row", large_steps[1], steps[1], duration),
+        ("a step of 32 rows", large_steps[32], steps[32], duration),
+        ("peak memory", large_peak, peak, lambda size: f"{size / 1e6:.0f} MB"),
+    ):
+        work, against = f"10 million edges: {what}", f"{show(small)} (1 million)"
+        yield Row(work, show(large), against, large / small, "≤ 12", large <= 12 * small)
+
+
+BENCHMARKS = {
+    "one-row": one_row,
+    "sparse": sparse,
+    "nearby": nearby,
+    "calls": calls,
+    "edges": edges,
+}
