@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format
+.PHONY: demo test bench lint format
 
 demo: $(VENV)/.core
 	$(BIN)/paralearn demo
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+bench: $(VENV)/.dev
+	@$(BIN)/python benchmarks/run.py $(ONLY)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
