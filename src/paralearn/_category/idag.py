@@ -204,6 +204,11 @@ class IDAG:
         nodes = ", ".join(f"{n} {label}" for n, label in zip(counts, LABELS, strict=True) if n)
         return f"<IDAG {self.dom} -> {self.cod}: {nodes or 'wires'}>"
 
+    def _repr_svg_(self) -> str | None:
+        from .._drawing.picture import in_notebook
+
+        return in_notebook(self)
+
 
 def _new(term: Multigraph | _Pair, dom: int, cod: int) -> IDAG:
     idag = object.__new__(IDAG)
