@@ -1,0 +1,16 @@
+"""What the command refuses. docs/command.md states these."""
+
+COLUMNS = 25_000
+CELLS = 2**28
+CELL_CHARACTERS = 2**20
+LINE_CHARACTERS = 2**24
+WORKBOOK_BYTES = 2**31
+CATEGORIES = 50_000
+CLASSES = 5_000
+IMAGE_PIXELS = 150_000_000
+IMAGE_SIDE = 1_024
+#: Of all the encoded rows together, which training holds in memory as float32.
+NUMBERS = 2**30
+WEIGHTS = 2**27
+#: The fewest rows that can be split three ways.
+FEWEST_ROWS = 6

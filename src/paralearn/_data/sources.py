@@ -1,0 +1,48 @@
+"""The way in: a path becomes a training set, or rows to predict."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from .encoders import Columns, Pixels
+from .fitting import training_table
+from .idx import IdxRows, is_idx, training_idx
+from .images import ImageRows, training_images
+from .options import Format, Roles
+from .split import Dataset
+from .table_rows import TableRows
+from .text import Refusal
+
+
+def check_readable(path: Path) -> None:
+    if not path.exists():
+        raise Refusal(f"{path} does not exist")
+    if not path.is_file() and not path.is_dir():
+        raise Refusal(f"{path} is a pipe or a device. Save its content to a file first")
+
+
+def training_set(path: Path, form: Format, roles: Roles) -> Dataset:
+    check_readable(path)
+    if not path.is_dir():
+        if is_idx(path):
+            raise Refusal(f"{path} is one IDX file. Give the folder that has images and labels")
+        return training_table(path, form, roles)
+    if roles.task == "regression" or roles.ignore or roles.categorical or roles.numeric:
+        raise Refusal(f"{path} is a folder of images in classes, with no columns and no regression")
+    data = training_idx(path, roles) if is_idx(path) else training_images(path, roles)
+    if roles.target is not None:
+        data.notes.append("A folder has no columns, so --target is not used.")
+    return data
+
+
+def rows_to_predict(
+    path: Path, form: Format, inputs: Columns | Pixels, keep: Sequence[str] = ()
+) -> TableRows | IdxRows | ImageRows:
+    """Iterating gives chunks of encoded rows, each with the text of the `kept` columns."""
+    check_readable(path)
+    if isinstance(inputs, Columns):
+        if path.is_dir():
+            raise Refusal(f"{path} is a folder, but the model was trained on a table")
+        return TableRows(path, form, inputs, keep)
+    if keep:
+        raise Refusal("--keep copies a table's columns, but the model was trained on images")
+    return IdxRows(path, inputs) if is_idx(path) else ImageRows(path, inputs)
