@@ -1,0 +1,69 @@
+"""Opening a model file together with its card."""
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+import paralearn as plr
+
+from .._data.encoders import Classes
+from .._data.sources import check_readable
+from .._data.text import Refusal, quoted
+from .._training.saving import read_metadata
+from .card import KEY, Card
+from .learners import check_spaces, own_learner
+
+
+def spaces(card: Card) -> tuple[plr.R, plr.R]:
+    return plr.R(*card.inputs.shape), plr.R(card.target.width)
+
+
+def read_card(path: Path) -> Card | None:
+    """None for a model that was saved from Python."""
+    check_readable(path)
+    try:
+        metadata = read_metadata(path)
+    except ValueError as error:
+        raise Refusal(str(error)) from None
+    try:
+        return Card.model_validate(metadata[KEY]) if KEY in metadata else None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = quoted(".".join(map(str, fault["loc"])))
+        raise Refusal(
+            f"cannot load {path}: it is damaged, or from a newer paralearn "
+            f"(at {place}: {fault['msg']:.200})"
+        ) from None
+
+
+def open_model(path: Path, card: Card | None, spec: str | None) -> plr.Model:
+    if spec is not None and card is None:
+        raise Refusal(f"{path} was not made by `paralearn train`, so --learner does not apply")
+    learner = own_learner(spec, *spaces(card)) if spec and card else None
+    try:
+        model = plr.load(path, learner)
+    except ValueError as error:
+        message, found, _ = str(error).partition("; pass the learner")
+        if found and card and "learner" in card.settings:
+            trained = quoted(str(card.settings["learner"]))
+            message += f". Give --learner as in training, when it was {trained}"
+        raise Refusal(message) from None
+    if card is not None:
+        check_spaces(f"{path} is damaged", model.learner, *spaces(card))
+    return model
+
+
+def output_error(learner: plr.Learner) -> str:
+    """The name of the error on the learner's outputs, or "" if they differ."""
+    graph = learner.graph
+    names = {graph.error_on(wire).name for wire in graph.outputs}
+    return names.pop() if len(names) == 1 else ""
+
+
+def answers(model: plr.Model, card: Card, x: np.ndarray) -> np.ndarray:
+    """Class probabilities, or numbers in the user's units."""
+    outputs = model.predict(x)
+    if isinstance(card.target, Classes):
+        return card.probabilities(outputs, output_error(model.learner))
+    return card.target.decode(outputs)
