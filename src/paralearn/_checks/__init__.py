@@ -1,0 +1,1 @@
+"""Checks by sampling: a learner's soundness, equivalence, and whether a rule is a functor."""

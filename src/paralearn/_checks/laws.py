@@ -1,0 +1,237 @@
+"""Whether two learners are equivalent (Section 2), and whether a rule is a functor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from .._category import arrays, parameters, values
+from .._category.arrays import Array, Tree
+from .._category.boxes import Batch, Function
+from .._category.faults import CompositionError
+from .._category.learn import Learner
+from .._category.nnet import Implementation, NNet
+from .._category.para import Para
+from .._category.parameters import Params
+from .._category.spaces import Space
+from .._category.values import Batches
+from . import samples
+from .contents import contents, difference
+from .report import WHOLE, Failure, Report, Skipped
+
+Translation = Callable[[Params], Params]
+
+
+def equivalent(
+    f: Learner,
+    g: Learner,
+    X: Any = None,
+    Y: Any = None,
+    *,
+    translate: Translation | None = None,
+    steps: int = 8,
+    tolerance: float | None = None,
+    seed: int = 0,
+) -> Report:
+    """Train two learners side by side, and report where their I, U or r first differ.
+
+    Learners are equivalent when a bijection of their parameters respects all three.
+
+    Args:
+        X, Y: Examples, as for `fit`, in place of random ones. A `Set` needs them.
+        translate: That bijection, from f's parameter to g's. Without it two are tried: each
+            learner's own `init(seed)`, and the same trainable numbers in both.
+        steps: How many examples they learn from.
+        tolerance: How far numbers may differ, relative to 1 + the largest in their array. The
+            default is 3e-5 in float32 and 1e-10 in float64.
+    """
+    for learner in (f, g):
+        if not isinstance(learner, Learner):
+            raise TypeError(f"equivalent takes two Learners; got {learner!r}")
+    steps = arrays.whole_number(steps, "steps", 1)
+    if not (_same(f.dom, g.dom) and _same(f.cod, g.cod)):
+        problem = f"one is {f.dom} -> {f.cod}, and the other {g.dom} -> {g.cod}"
+        return Report((Failure(WHOLE, "types", problem, {}),))
+    p = f.init(seed)
+    dtype = parameters.precision(p)
+    if tolerance is None:
+        tolerance = 3e-5 if dtype == np.float32 else 1e-10
+    race = _Race(f, g, X, Y, steps, arrays.real_number(tolerance, "tolerance"), seed, dtype)
+    if translate is not None:
+        return Report(race.run(p, translate(p), translate), race.skipped)
+    q = g.init(seed)
+    failures = race.run(p, q)
+    numbers, others = f.to_vector(p), g.to_vector(q)
+    if failures and numbers.shape == others.shape and not np.array_equal(numbers, others):
+        failures = race.run(p, g.from_vector(numbers, seed))
+    return Report(failures, race.skipped)
+
+
+def _same(first: Space, second: Space) -> bool:
+    flat = first.is_vector and second.is_vector
+    return first.size == second.size if flat else first.wires == second.wires
+
+
+def _flat(space: Space, value: Any) -> Any:
+    """Vector wires as one vector, which reads the same however they are cut."""
+    return values.join(value) if space.is_vector and len(space) > 1 else value
+
+
+class _Race:
+    def __init__(
+        self,
+        f: Learner,
+        g: Learner,
+        X: Any,
+        Y: Any,
+        steps: int,
+        tolerance: float,
+        seed: int,
+        dtype: Any,
+    ) -> None:
+        self.f, self.g, self.steps, self.tolerance, self.dtype = f, g, steps, tolerance, dtype
+        self.rng = np.random.default_rng(seed)
+        self.inputs, self.targets = samples.examples(f.graph, X, Y, steps + 1, self.rng, dtype)
+        for wire, batch in zip(f.dom, self.inputs, strict=True):
+            if batch is None:
+                raise ValueError(f"{wire} cannot be sampled; pass examples as X and Y")
+        blind = [wire for wire in f.cod if not wire.numeric and Y is None]
+        self.skipped = tuple(
+            Skipped(WHOLE, "targets", f"only their own outputs were tried on {wire}; pass Y")
+            for wire in blind
+        )
+
+    def run(
+        self, p: Params, q: Params, translate: Translation | None = None
+    ) -> tuple[Failure, ...]:
+        f, g = self.f, self.g
+        for step in range(self.steps):
+            a, other = (_flat(f.dom, values.row_of(f.dom, self.inputs, step + k)) for k in (0, 1))
+            output = f.implement(p, a)
+            example = {"p": p, "q": q, "a": a}
+            if change := self._differ(f.cod, output, g.cod, g.implement(q, a)):
+                problem = f"their outputs differ after {step} steps: {change}"
+                return (Failure(WHOLE, "implement", problem, example),)
+            example["b"] = b = _flat(f.cod, self._target(output, step))
+            changes = {
+                "request": self._differ(f.dom, f.request(p, a, b), g.dom, g.request(q, a, b))
+            }
+            p, q = f.update(p, a, b), g.update(q, a, b)
+            # States need not look alike, so an update is judged by what it then predicts.
+            after = (
+                self._differ(f.cod, f.implement(p, x), g.cod, g.implement(q, x)) for x in (a, other)
+            )
+            if change := next(filter(None, after), None):
+                changes["update"] = f"they then predict {change}"
+            elif translate is not None:
+                expected, found = (contents(g.to_vector(x)) for x in (translate(p), q))
+                change = difference(expected, found, self.tolerance)
+                changes["update"] = change and f"their numbers become {change}"
+            failures = tuple(
+                Failure(WHOLE, role, f"their {role}s differ at step {step + 1}: {change}", example)
+                for role in ("update", "request")
+                if (change := changes.get(role))
+            )
+            if failures:
+                return failures
+        return ()
+
+    def _differ(self, space: Space, value: Any, other_space: Space, other: Any) -> str | None:
+        records = contents(_flat(space, value)), contents(_flat(other_space, other))
+        return difference(*records, self.tolerance)
+
+    def _target(self, output: Any, step: int) -> Any:
+        graph, cod = self.f.graph, self.f.cod
+        if self.targets is not None:
+            return values.row_of(cod, self.targets, step)
+        outputs = values.stack(cod, [output], self.dtype, "the output")
+        targets = tuple(
+            samples.target(graph.wires[w], graph.error_on(w), batch, self.rng)
+            for w, batch in zip(graph.outputs, outputs, strict=True)
+        )
+        return values.row_of(cod, targets, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Opaque(Function):
+    """The same morphism of Para as `body`, in one box that shows nothing of how it was cut."""
+
+    body: Para
+    seed: int
+    name = "opaque"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dom", self.body.dom)
+        object.__setattr__(self, "cod", self.body.cod)
+        object.__setattr__(self, "stateless", not self.body.graph.owners)
+
+    def init(self, seed: int) -> Tree:
+        # The body's own start, so that any random state in it, such as dropout's, is the same.
+        return self.body.init(self.seed)
+
+    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
+        return self.body.implement_batch(state or {}, inputs, batch)
+
+    def _each(self, method: str, *trees: Tree) -> Tree:
+        return {
+            key: getattr(cast(Function, node.box), method)(*(tree[key] for tree in trees))
+            for key, node in self.body.graph.owners.items()
+        }
+
+    def tangent(self, weights: Tree, gradient: Tree) -> Tree:
+        return self._each("tangent", weights, gradient)
+
+    def move(self, weights: Tree, step: Tree) -> Tree:
+        return self._each("move", weights, step)
+
+    def to_vector(self, state: Tree) -> Array:
+        return parameters.to_vector(self.body.graph, state)
+
+    def from_vector(self, state: Tree, vector: Array) -> Tree:
+        return parameters.fill(self.body.graph, state, vector)
+
+
+def is_functor(
+    rule: Callable[[Para], Learner], f: Para | None = None, g: Para | None = None, *, seed: int = 0
+) -> Report:
+    """Test whether a rule, such as `Backprop(0.1)`, is a monoidal functor Para → Learn.
+
+    A functor gives equivalent learners for a diagram and for the same function as one opaque box,
+    for `rule(f >> g)` and `rule(f) >> rule(g)`, and for `rule(f @ g)` and `rule(f) @ rule(g)`.
+    A failure's `part` is the law: "collapse", "series" or "parallel".
+
+    Args:
+        f, g: The Paras to try; by default, two small sigmoid layers. With f alone, only the
+            collapse is tried.
+    """
+    if isinstance(rule, type) or not callable(rule):
+        raise TypeError(f"is_functor takes a rule with its settings, as Backprop(); got {rule!r}")
+    if f is None and g is None:
+        f = g = Implementation("sigmoid")(NNet.full(3, 3))
+    if not isinstance(f, Para) or not isinstance(g, Para | None):
+        raise TypeError(f"is_functor tries a rule on one or two Paras; got {f!r} and {g!r}")
+    f = whole = f.unfreeze()
+    laws, skipped = {}, []
+    if g is None:
+        skipped += [Skipped(law, "all", "it needs a second Para") for law in ("series", "parallel")]
+    else:
+        g = g.unfreeze()
+        try:
+            whole = f >> g
+        except CompositionError as error:
+            whole = f @ g
+            skipped.append(Skipped("series", "all", str(error)))
+        else:
+            laws["series"] = rule(whole), rule(f) >> rule(g)
+        laws["parallel"] = rule(f @ g), rule(f) @ rule(g)
+    laws = {"collapse": (rule(whole), rule(Para.of(_Opaque(whole, seed)))), **laws}
+    failures = []
+    for law, (left, right) in laws.items():
+        report = equivalent(left, right, translate=_same_numbers(left, right, seed), seed=seed)
+        failures += [failure._replace(part=law) for failure in report.failures]
+    return Report(tuple(failures), tuple(skipped))
+
+
+def _same_numbers(f: Learner, g: Learner, seed: int) -> Translation:
+    return lambda p: g.from_vector(f.to_vector(p), seed)

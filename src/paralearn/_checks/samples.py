@@ -1,0 +1,47 @@
+"""Rows to try a learner on: the user's examples, or random ones."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._category import arrays, values
+from .._category.arrays import Tree
+from .._category.errors import Error
+from .._category.graph import Graph
+from .._category.spaces import R, Wire
+from .._category.values import Batches
+from .._training.data import read_examples, read_inputs
+
+
+def examples(
+    graph: Graph, X: Any, Y: Any, rows: int, rng: np.random.Generator, dtype: Any
+) -> tuple[Batches, Batches | None]:
+    """`rows` inputs, with None for a wire that cannot be sampled, and their targets if given."""
+    if X is None and Y is None:
+        return tuple(wire.sample(rng, rows, dtype) for wire in graph.dom), None
+    if Y is None:
+        (inputs, count), targets = read_inputs(graph, X, dtype), None
+    else:
+        inputs, targets, count = read_examples(graph, X, Y, dtype)
+    return arrays.take((inputs, targets), np.resize(rng.permutation(count), rows))
+
+
+def target(wire: Wire, error: Error, output: Tree, rng: np.random.Generator) -> Tree:
+    """Random requests for a batch of outputs, in the range that `error` expects."""
+    rows = values.row_count(output)
+    if not isinstance(wire, R):
+        sample = wire.sample(rng, rows, output.dtype) if hasattr(output, "dtype") else None
+        if sample is not None:
+            return sample
+        # A set offers only the values seen on it, and a sequence must keep its length.
+        return output if wire.numeric else output[rng.permutation(rows)]
+    output = np.asarray(output)
+    if error.takes_classes:
+        classes = rng.integers(wire.size, size=(rows, 1))
+        return (classes == np.arange(wire.size)).astype(output.dtype).reshape(output.shape)
+    slope = wire.sample(rng, rows, output.dtype)
+    if error.no_inverse:
+        return output - slope
+    request = np.asarray(jax.device_get(error.request(output, slope)), output.dtype)
+    return np.where(np.isfinite(request), request, output)
