@@ -22,6 +22,9 @@ from ._category.wiring import Wiring as Wiring
 from ._category.wiring import identity as identity
 from ._category.wiring import permute as permute
 from ._category.wiring import swap as swap
+from ._checks.check import check as check
+from ._checks.laws import equivalent as equivalent
+from ._checks.laws import is_functor as is_functor
 from ._drawing.picture import draw as draw
 from ._training.model import Model as Model
 from ._training.saving import load as load
