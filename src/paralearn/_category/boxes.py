@@ -102,6 +102,8 @@ class Function(Box):
     """
 
     traceable = True
+    #: Whether it holds a network, in which slopes pass through some weights to reach others.
+    deep: bool = False
 
     def tangent(self, weights: Tree, gradient: Tree) -> Tree:
         """The gradient within P, where P is a manifold."""

@@ -151,6 +151,7 @@ class Levels(Function):
     activation: str | Callable[[Array], Array]
     scheme: str = "glorot"
     name: str = "graph"
+    deep = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.graph, Multigraph):

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from .._category import parameters
-from .._category.arrays import Array, Tree
+from .._category.arrays import Array, Tree, floats
 from .._category.boxes import Batch, Function
 from .._category.para import Para
 from .._category.spaces import R, Space, as_space
@@ -29,6 +29,10 @@ class Trace(Function):
         if (dom @ self.loop, cod @ self.loop) != (self.body.dom, self.body.cod):
             raise ValueError(f"the wires of {self.body!r} do not end in {self.loop}")
         object.__setattr__(self, "stateless", not self.body.graph.owners)
+        nodes = (node for node in self.body.graph.nodes if not node.box.stateless)
+        layers = [node.box for node in nodes if floats(node.box.template())]
+        deep = len(self.loop) or len(layers) > 1 or any(getattr(x, "deep", 0) for x in layers)
+        object.__setattr__(self, "deep", bool(deep))
         return dom, cod
 
     def run(
