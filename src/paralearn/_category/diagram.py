@@ -177,7 +177,7 @@ class Diagram:
         return sweep
 
     def __repr__(self) -> str:
-        names = list(self.parts)
+        names = [name if name.isprintable() else repr(name) for name in self.parts]
         shown = ", ".join(names[:12]) + (f", ... ({len(names)} parts)" if len(names) > 12 else "")
         return f"<{type(self).__name__} {self.dom} -> {self.cod}: {shown or 'wires'}>"
 
