@@ -26,6 +26,8 @@ from ._checks.check import check as check
 from ._checks.laws import equivalent as equivalent
 from ._checks.laws import is_functor as is_functor
 from ._drawing.picture import draw as draw
+from ._training.estimators import Classifier as Classifier
+from ._training.estimators import Regressor as Regressor
 from ._training.model import Model as Model
 from ._training.saving import load as load
 from .para._embedding import Index as Index

@@ -1,0 +1,71 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.decomposition import PCA
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import paralearn as plr
+from paralearn import para
+
+X, CLASSES = load_iris(return_X_y=True)
+
+
+@parametrize_with_checks([plr.Classifier(), plr.Regressor()])
+def test_scikit_learn_s_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("labels", [["setosa", "b", "A"], [-1, 1, 1], [40, 3, 7]])
+def test_labels_come_back_as_given(labels):
+    y = np.array(labels)[CLASSES]
+    assert (plr.Classifier().fit(X, y).predict(X) == y).mean() > 0.97
+
+
+def test_partial_fit_takes_one_row_or_one_class():
+    y = np.array(["a", "b", "c"])[CLASSES]
+    classifier = plr.Classifier()
+    with pytest.raises(ValueError, match="classes must be passed"):
+        classifier.partial_fit(X, y)
+    classifier.partial_fit(X[:5], y[:5], classes=["c", "a", "b"])
+    for i in np.random.default_rng(0).integers(150, size=300):
+        classifier.partial_fit(X[[i]], y[[i]])
+    assert classifier.score(X, y) > 0.9
+    with pytest.raises(ValueError, match="'d' at row 1"):
+        classifier.partial_fit(X[:2], ["a", "d"])
+
+
+def test_any_learner_in_a_pipeline_search_and_pickle():
+    def quadratic(n, m):
+        return plr.Backprop(0.05)(para.dense(n, m))
+
+    search = GridSearchCV(
+        make_pipeline(PCA(3), plr.Classifier(step=0.1, epochs=30)),
+        {"classifier__learner": [para.dense(3, 3).freeze(), quadratic, para.dense(3, 3)]},
+        cv=2,
+        error_score="raise",
+    ).fit(X, CLASSES)
+    frozen, *trained = search.cv_results_["mean_test_score"]
+    assert frozen < 0.7 < min(trained)
+    fitted = make_pipeline(PCA(3), plr.Classifier(para.dense(3, 3))).fit(X, CLASSES)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(fitted)).predict_proba(X), fitted.predict_proba(X)
+    )
+
+
+def test_two_classes_may_share_one_output():
+    classifier = plr.Classifier(para.dense(4, 1)).fit(X, CLASSES == 0)
+    assert classifier.score(X, CLASSES == 0) == 1
+    with pytest.raises(ValueError, match=r"gives R\(1\), but these targets need R\(3\)"):
+        classifier.fit(X, CLASSES)
+
+
+def test_the_default_regressor_nears_a_linear_model_in_any_units():
+    x, y = load_diabetes(return_X_y=True)
+    y = 1e9 + y
+    linear = Ridge(0.1).fit(x[:330], y[:330]).score(x[330:], y[330:])
+    assert plr.Regressor().fit(x[:330], y[:330]).score(x[330:], y[330:]) > linear - 0.1
