@@ -24,6 +24,9 @@ from .._category.values import Batches
 #: One number for every axis, or one for each.
 Sizes: TypeAlias = int | Sequence[int]
 
+# Windows of up to this many numbers are quicker to copy out and multiply than to convolve.
+_MOST_COPIED = 32
+
 
 class Windows(NamedTuple):
     """Where the windows lie, with one entry per axis."""
@@ -63,6 +66,17 @@ def _windows(space: Any, size: Any, stride: Any, padding: Any, what: str) -> Win
         raise ValueError(f"{what}'s window {size} does not fit in {space} with padding {padding!r}")
     count = tuple(int(spare) // step + 1 for spare, step in zip(room, stride, strict=True))
     return Windows(size, stride, tuple((int(low), int(high)) for low, high in pads), count)
+
+
+def _copy_windows(windows: Windows, x: Array) -> Array:
+    """A matrix with one window in each row."""
+    size, stride, padding, grid = windows
+    x = jnp.pad(x, [(0, 0), *padding, (0, 0)])
+    entries = []
+    for offset in np.ndindex(size):
+        axes = zip(offset, stride, grid, strict=True)
+        entries.append(x[:, *(slice(i, i + (n - 1) * step + 1, step) for i, step, n in axes)])
+    return jnp.concatenate(entries, axis=-1).reshape(len(x) * math.prod(grid), -1)
 
 
 def _slide(x: Array, kernel: Array, stride: Any, padding: Any, **dilation: Any) -> Array:
@@ -145,7 +159,10 @@ class Conv(Function):
         return shapes(W=self._shape, b=(self.channels,))
 
     def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
-        return (_correlate(self.windows, inputs[0], state["W"]) + state["b"],)
+        if math.prod(self._shape[:-1]) > _MOST_COPIED:
+            return (_correlate(self.windows, inputs[0], state["W"]) + state["b"],)
+        sums = _copy_windows(self.windows, inputs[0]) @ state["W"].reshape(-1, self.channels)
+        return (sums.reshape(batch.rows, *self.cod.shape) + state["b"],)
 
     # The flat order is that of the dense layer that is applied to each window.
 
