@@ -1,5 +1,6 @@
 """Networks wired from scalar generators in several ways, and a comparison with the plain sweep."""
 
+import contextlib
 import functools
 import operator
 
@@ -83,17 +84,28 @@ def assert_same_params(found, wanted, tolerance=1e-9):
         np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance, strict=True)
 
 
+@contextlib.contextmanager
+def compiling_quickly():
+    """These programs take far longer to optimise than to run."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_disable_most_optimizations", False)
+
+
+@compiling_quickly()
 def assert_like_sweep(learner, *settings, batch_size=3, rows=6, params=None):
     """Train under each setting of `Model`, and compare all state, the loss and the predictions."""
     X, Y = rows_for(learner, rows)
     params = start_of(learner) if params is None else params
+    first = X[:batch_size]
     plain = plr.Model(learner, params=params, backend="sweep").fit(X, Y, 2, batch_size)
     assert not np.array_equal(learner.to_vector(plain.params), learner.to_vector(params))
     for setting in settings or [{"backend": "xla"}]:
         model = plr.Model(learner, params=params, **setting).fit(X, Y, 2, batch_size)
         assert_same_params(model.params, plain.params)
         np.testing.assert_allclose(*([r["loss"] for r in m.history] for m in (model, plain)), 1e-9)
-        first = X[:batch_size]
         np.testing.assert_allclose(model.predict(first), plain.predict(first), 1e-9, 1e-9)
     return model
 

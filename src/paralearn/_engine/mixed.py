@@ -1,4 +1,8 @@
-"""The back end for diagrams with host parts: each run of traceable parts is compiled whole."""
+"""The back end for diagrams with host parts: each run of traceable parts is compiled whole.
+
+A call into XLA costs more than a small part does, so a step makes few: a last run goes forward,
+measures the loss and comes back in one, and the first run's way back also applies every update.
+"""
 
 import itertools
 from collections.abc import Callable
@@ -13,8 +17,11 @@ from .._category.graph import Graph
 from .._category.parameters import Params
 from .._category.sweep import Sweep, all_finite
 from .._category.values import Batches
+from .program import Program
 from .runner import Diverged, Examples, Runner
 from .xla import stays_finite
+
+Values = dict[int, Tree]
 
 
 def _only(mapping: dict[Any, Any], keys: Any) -> dict[Any, Any]:
@@ -25,50 +32,43 @@ class _Run:
     """Consecutive nodes that are all traceable, or all on the host."""
 
     def __init__(self, sweep: Sweep, nodes: list[int], traceable: bool) -> None:
-        self.sweep, self.nodes = sweep, nodes
+        self.sweep, self.nodes, self.traceable = sweep, nodes, traceable
         graph = sweep.graph
-        self.keys = [graph.keys[i] for i in nodes]
-        self.outputs = [w for i in nodes for w in graph.nodes[i].outputs]
-        made = set(self.outputs)
+        self.keys = [key for i in nodes if (key := graph.keys[i]) is not None]
+        self.made = [w for i in nodes for w in graph.nodes[i].outputs]
+        made = set(self.made)
         self.inputs = [w for i in nodes for w in graph.nodes[i].inputs if w not in made]
-        self._forward: Callable[..., Any] = self._run_forward
-        self._backward: Callable[..., Any] = self._run_backward
-        self._to_host: list[int] = []
-        if traceable:
-            read = (w for w in self.outputs if w in graph.readers)
-            self._to_host = [w for w in read if not graph.nodes[graph.readers[w]].box.traceable]
-            self._forward = jax.jit(self._forward, static_argnums=(2, 3))
-            self._backward = jax.jit(self._backward, static_argnums=4)
+        read = (w for w in self.made if traceable and w in graph.readers)
+        self.to_host = [w for w in read if not graph.nodes[graph.readers[w]].box.traceable]
+        #: Whether it learns, or passes messages to a part that does.
+        self.returns = not sweep.wanted.isdisjoint(self.inputs) or any(
+            sweep.learns[i] for i in nodes
+        )
+        #: Whether it applies the changes of all traceable parts.
+        self.applies = False
+        wrap: Callable[..., Any] = Program if traceable else lambda function: function
+        self.forward, self.backward = wrap(self._forward), wrap(self._backward)
+        self.turn = Program(self._turn)
 
-    def forward(self, params: Params, values: dict[int, Tree], batch: Batch, keep: bool) -> Any:
-        own = _only(params, self.keys), _only(values, self.inputs)
-        made, residuals = self._forward(*own, batch, keep)
-        # A host part could hide a NaN, or take it for a missing value, so look for its cause now.
-        if not all_finite(_only(made, self._to_host)) and all_finite(own[1]):
-            Sweep(self.sweep.graph, eager=True).forward(self.nodes, *own, batch, keep=False)
-        values.update(made)
-        return residuals
+    def _forward(self, how: tuple[Batch, bool], params: Params, values: Values) -> Any:
+        residuals = self.sweep.forward(self.nodes, params, values, *how)
+        return _only(values, self.made), residuals
 
-    def backward(
-        self, params: Params, values: dict[int, Tree], residuals: Any, messages: Any, batch: Batch
-    ) -> dict[int, Any]:
-        own = _only(params, self.keys), _only(values, self.outputs)
-        changes: dict[int, Any]
-        changes, sent = self._backward(*own, residuals, _only(messages, self.outputs), batch)
-        messages.update(sent)
-        return changes
-
-    def _run_forward(
-        self, params: Params, values: dict[int, Tree], batch: Batch, keep: bool
+    def _backward(
+        self, batch: Batch, params: Params, values: Values, kept: Any, messages: Any, changes: Any
     ) -> Any:
-        residuals = self.sweep.forward(self.nodes, params, values, batch, keep)
-        return _only(values, self.outputs), residuals
+        """The messages sent, and its changes or, if it `applies`, new states and their health."""
+        own = self.sweep.backward(self.nodes, params, values, kept, messages, batch)
+        sent = _only(messages, self.inputs)
+        if not self.applies:
+            return sent, own
+        new = self.sweep.apply(params, {**changes, **own})
+        return sent, (new, stays_finite(_only(params, new), new))
 
-    def _run_backward(
-        self, params: Params, values: dict[int, Tree], residuals: Any, messages: Any, batch: Batch
-    ) -> Any:
-        changes = self.sweep.backward(self.nodes, params, values, residuals, messages, batch)
-        return changes, _only(messages, self.inputs)
+    def _turn(self, batch: Batch, params: Params, values: Values, targets: Batches) -> Any:
+        kept = self.sweep.forward(self.nodes, params, values, batch)
+        loss = self.sweep.loss(values, targets, batch).sum()
+        return loss, self._backward(batch, params, values, kept, self.sweep.ask(targets), {})
 
 
 class Mixed(Runner):
@@ -80,49 +80,78 @@ class Mixed(Runner):
         runs = itertools.groupby(self.sweep.everything, lambda i: graph.nodes[i].box.traceable)
         self._runs = [_Run(self.sweep, list(nodes), traceable) for traceable, nodes in runs]
         self._traced_keys = [key for key, node in graph.owners.items() if node.box.traceable]
-        self._apply = jax.jit(self._apply_traced)
-        self._loss: Callable[..., Array] = self.sweep.loss
+        for run in self._runs:
+            if run.traceable and run.returns:
+                run.applies = True
+                break
         # The loss reads the outputs, and the wires that joins and splits made them from.
         self._loss_wires = self.sweep.loss_wires()
-        if all(graph.wires[w].numeric for w in self._loss_wires):
+        numeric = all(graph.wires[w].numeric for w in self._loss_wires)
+        self._loss: Callable[..., Array] = self.sweep.loss
+        if numeric:
             self._loss = jax.jit(self._loss, static_argnums=2)
+        self._turns = numeric and bool(self._runs) and self._runs[-1].traceable
+
+    def pack(self, params: Params) -> Any:
+        return {**params, **jax.device_put(_only(params, self._traced_keys))}
 
     def step(self, state: Any, data: Examples) -> tuple[Any, Array]:
         batch = Batch(data.rows, self.dtype, training=True)
-        values = dict(zip(self.graph.inputs, data.inputs, strict=True))
-        residuals = [run.forward(state, values, batch, keep=True) for run in self._runs]
-        loss = np.asarray(self._loss(_only(values, self._loss_wires), data.targets, batch)).sum()
+        runs = self._runs[:-1] if self._turns else self._runs
+        values, residuals = self._forward(runs, state, data.inputs, batch, keep=True)
+        messages = self.sweep.ask(data.targets)
+        new = dict(state)
+        changes: dict[bool, dict[int, Any]] = {True: {}, False: {}}
+
+        def own(run: _Run) -> Params:
+            return _only(state, self._traced_keys if run.applies else run.keys)
+
+        def record(run: _Run, sent: Any, result: Any) -> None:
+            messages.update(sent)
+            if not run.applies:
+                changes[run.traceable].update(result)
+            elif np.asarray(result[1]):
+                new.update(result[0])
+            else:
+                raise Diverged
+
+        if self._turns:
+            last = self._runs[-1]
+            seen = _only(values, (*last.inputs, *self._loss_wires))
+            loss, result = last.turn(batch, own(last), seen, data.targets)
+            record(last, *result)
+        else:
+            loss = self._loss(_only(values, self._loss_wires), data.targets, batch)
+        loss = np.asarray(loss).sum()
         if not np.isfinite(loss):
             raise Diverged
-        messages = self.sweep.ask(data.targets)
-        traced: dict[int, Any] = {}
-        host: dict[int, Any] = {}
-        for run, kept in zip(reversed(self._runs), reversed(residuals), strict=True):
-            changes = traced if self.graph.nodes[run.nodes[0]].box.traceable else host
-            changes.update(run.backward(state, values, kept, messages, batch))
-        new = {**state, **self.sweep.apply(state, host)}
-        if traced:
-            moved, finite = self._apply(_only(state, self._traced_keys), traced)
-            if not finite:
-                raise Diverged
-            new.update(moved)
+        for run, kept in zip(reversed(runs), reversed(residuals), strict=True):
+            if run.returns:
+                found = _only(values, run.made), kept, _only(messages, run.made)
+                earlier = changes[True] if run.applies else {}
+                record(run, *run.backward(batch, own(run), *found, earlier))
+        new.update(self.sweep.apply(state, changes[False]))
         return new, loss
 
-    def _apply_traced(self, params: Params, changes: dict[int, Any]) -> tuple[Params, Array]:
-        new = self.sweep.apply(params, changes)
-        return new, stays_finite(_only(params, new), new)
-
     def predict(self, state: Any, inputs: Batches, rows: int) -> Batches:
-        values = self._values(state, inputs, Batch(rows, self.dtype))
+        values, _ = self._forward(self._runs, state, inputs, Batch(rows, self.dtype), keep=False)
         return tuple(values[w] for w in self.graph.outputs)
 
     def losses(self, state: Any, data: Examples) -> Array:
         batch = Batch(data.rows, self.dtype)
-        values = self._values(state, data.inputs, batch)
+        values, _ = self._forward(self._runs, state, data.inputs, batch, keep=False)
         return self._loss(_only(values, self._loss_wires), data.targets, batch)
 
-    def _values(self, state: Any, inputs: Batches, batch: Batch) -> dict[int, Tree]:
-        values = dict(zip(self.graph.inputs, inputs, strict=True))
-        for run in self._runs:
-            run.forward(state, values, batch, keep=False)
-        return values
+    def _forward(
+        self, runs: list[_Run], state: Any, inputs: Batches, batch: Batch, keep: bool
+    ) -> tuple[Values, list[Any]]:
+        values, residuals = dict(zip(self.graph.inputs, inputs, strict=True)), []
+        for run in runs:
+            own = _only(state, run.keys), _only(values, run.inputs)
+            made, kept = run.forward((batch, keep), *own)
+            # A host part could hide a NaN or take it for a missing value, so find its cause now.
+            if not all_finite(_only(made, run.to_host)) and all_finite(own[1]):
+                Sweep(self.graph, eager=True).forward(run.nodes, *own, batch, keep=False)
+            values.update(made)
+            residuals.append(kept)
+        return values, residuals
