@@ -1,5 +1,6 @@
 """Gradient-boosted trees (Friedman, 2001) as a learner."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,7 @@ from ._forest import grow, leaf_sums, random_tree, read_forest, xgboost
 from ._support import Unchanging, positive, read_array, read_fields, sealed
 
 MAX_DEPTH = 12
+FEWEST_COLUMNS = 4
 # The default cadence starts quick, for small data, and slows so that later trees see more rows.
 FIRST_ROWS, MORE_ROWS, MOST_ROWS = 32, 16, 4096
 # The most (tree, row) pairs that are routed at once when predicting.
@@ -35,11 +37,11 @@ class Trees(Unchanging):
     n: int
     m: int
     depth: int = 6
-    rate: float = 0.3
+    rate: float = 0.2
     every: int | None = None
     max_trees: int = 256
-    columns: float = 0.5
-    penalty: float = 1.0
+    columns: float = 0.25
+    penalty: float = 10.0
     sigma: float = 0.3
     reads: Error = field(default_factory=Quadratic)
     name: str = "trees"
@@ -65,6 +67,7 @@ class Trees(Unchanging):
             "forest": random_tree(np.random.default_rng(seed), self.n, self.m, self.depth),
             "spread": sealed(np.ones(self.n)),
             "waiting": (),
+            "last_batch": 0,
             "rounds": 0,
             "seed": seed,
         }
@@ -91,13 +94,13 @@ class Trees(Unchanging):
             messages = [Slope(state["forest"].pull_back(found, x, slope, sigma))]
         if feedback.wants_update:
             rows = np.hstack([x, -slope, _curvature(self.reads, feedback.outputs[0])])
-            state = {**state, "waiting": (*state["waiting"], sealed(rows))}
-            if sum(map(len, state["waiting"])) >= self._cadence(state["rounds"]):
+            mark = sum(map(zlib.crc32, x))
+            # The same rows again, in any order, are a full batch: waiting would bring no others.
+            usual = 1 if mark == state["last_batch"] else FIRST_ROWS + MORE_ROWS * state["rounds"]
+            state = {**state, "waiting": (*state["waiting"], sealed(rows)), "last_batch": mark}
+            if sum(map(len, state["waiting"])) >= (self.every or min(usual, MOST_ROWS)):
                 state = self._boost(state)
         return state, messages
-
-    def _cadence(self, rounds: int) -> int:
-        return self.every or min(FIRST_ROWS + MORE_ROWS * rounds, MOST_ROWS)
 
     def _boost(self, state: State) -> State:
         """Fit one more tree to the waiting rows, whose residuals are all against this forest."""
@@ -110,7 +113,8 @@ class Trees(Unchanging):
             forest, absorbed = forest.without(index), absorbed + output
         target = absorbed + self.rate * residual / (curvature.mean() + self.penalty / len(x))
         seed = int(np.random.default_rng([state["seed"], rounds]).integers(2**31))
-        tree = grow(x, target, self.depth, self.columns, self.penalty, seed)
+        columns = min(1.0, max(self.columns, FEWEST_COLUMNS / self.n))
+        tree = grow(x, target, self.depth, columns, self.penalty, seed)
 
         (found,), width = tree.route(x), 2**self.depth
         step = leaf_sums(found, residual, width) / (
@@ -134,8 +138,8 @@ class Trees(Unchanging):
         return {**state, "forest": state["forest"]._asdict(), "waiting": waiting}
 
     def restore(self, data: Any) -> State:
-        names = "forest", "spread", "waiting", "rounds", "seed"
-        forest, spread, waiting, rounds, seed = read_fields(data, *names)
+        names = "forest", "spread", "waiting", "last_batch", "rounds", "seed"
+        forest, spread, waiting, last_batch, rounds, seed = read_fields(data, *names)
         shape = None, self.n + 2 * self.m
         waiting = read_array(waiting, "the waiting rows", shape, np.float64, missing=True)
         spread = read_array(spread, "the columns' spread", (self.n,), np.float64)
@@ -145,6 +149,7 @@ class Trees(Unchanging):
             "forest": read_forest(forest, self.n, self.m, self.depth),
             "spread": spread,
             "waiting": (waiting,) if len(waiting) else (),
+            "last_batch": whole_number(last_batch, "the last batch's checksum"),
             "rounds": whole_number(rounds, "the count of rounds"),
             "seed": whole_number(seed, "the seed"),
         }
@@ -181,9 +186,10 @@ def trees(
     Args:
         depth: Of each tree, at most 12. A leaf holds all m outputs.
         rate: The fraction of its residual that each tree corrects.
-        every: Rows per tree. By default 32 for the first and 16 more for each after, up to 4,096.
+        every: Rows per tree. By default 32 for the first and 16 more for each after, up to 4,096;
+            with full batches, a tree each step.
         max_trees: The cap. From then on, each new tree absorbs the one that varies least.
-        columns: The fraction of the columns that each split may choose from.
+        columns: The fraction of the columns that each split may choose from, but at least four.
         penalty: Shrinks each leaf as if it held this many more rows that asked for no change.
         sigma: The width of the blur, in each column's standard deviations.
         error: The error that reads requests. With "softmax" the trees are a classifier.
