@@ -5,9 +5,9 @@ import operator
 import time
 
 import paralearn as plr
-from paralearn.para import add, copy, dense
+from paralearn.para import dense, residual
 
-A, LAYER = plr.R(8), dense(8, 8)
+LAYER = dense(8, 8)
 
 
 def chain(parts):
@@ -17,15 +17,15 @@ def chain(parts):
 SHAPES = {
     "a chain": lambda n: chain([LAYER] * n),
     "side by side": lambda n: functools.reduce(operator.matmul, [LAYER] * n),
-    "residual blocks": lambda n: chain([copy(A) >> (LAYER @ plr.identity(A)) >> add(A)] * n),
+    "residual blocks": lambda n: chain([residual(LAYER)] * (n // 3)),
     "each in a group": lambda n: chain([LAYER.named("block")] * n),
 }
 
 if __name__ == "__main__":
     plr.draw(LAYER)
     for name, build in SHAPES.items():
-        for n in (1_000, 10_000):
+        for n in (1_000, 4_000):
             f = plr.Backprop()(build(n))
-            start = time.perf_counter()
+            start = time.process_time()
             plr.draw(f, requests=True)
-            print(f"{name}, {n:,} layers: {time.perf_counter() - start:.2f} s")
+            print(f"{name}, {n:,} boxes: {time.process_time() - start:.2f} s of CPU")

@@ -84,6 +84,7 @@ def own(**functions):
         (plr.learners.black_box(abs, R(2), R(2)), "fixed", ["sampled requests"]),
         (plr.learners.solver(abs, R(2)), "fixed", ["perturbed requests"]),
         (own(init=lambda seed: 0, update=lambda p, a, b: p), "other", ["own rule"]),
+        (own(request=lambda p, a, b: b), "fixed", ["lens"]),
         (own(), "fixed", ["fixed"]),
         (plr.Learner.of(NearestNeighbour()), "other", ["nearest neighbour"]),
         (plr.Learner.of(Memory()), "other", ["remembering"]),
@@ -183,6 +184,17 @@ def test_values_may_be_any_objects():
     picture = Reading(plr.draw(shout, "<cat>", "DOG"))
     assert from_left(picture, "value") == ["'<cat>'", "'<CAT>'"]
     assert from_left(picture, "asked") == ["'dog'", "'DOG'"]
+
+
+def test_whole_numbers_are_exact():
+    f = plr.identity(plr.para.embedding(2_000_000, 1).dom)
+    assert Reading(plr.draw(f, 1234567)).texts("value") == ["1234567"]
+
+
+def test_an_error_with_no_inverse_sends_only_a_slope():
+    f = plr.Backprop(error=lambda x, y: abs(x - y))(dense(1, 1) >> dense(1, 1))
+    picture = Reading(plr.draw(f, [1], [5], params=f.from_vector([2, 0, 1, 0])))
+    assert from_left(picture, "asked") == ["3", "slope only", "5"]
 
 
 def test_names_stay_text(tmp_path):

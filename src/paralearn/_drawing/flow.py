@@ -8,7 +8,7 @@ from .._category import arrays
 from .._category.boxes import Batch
 from .._category.diagram import Diagram
 from .._category.learn import Learner
-from .._category.messages import as_request, as_slope
+from .._category.messages import Message, as_request, as_slope
 from .._category.parameters import Params, in_precision, precision
 from .._training.data import read_examples
 from .outline import Note
@@ -17,23 +17,25 @@ from .text import summary
 
 def example_notes(f: Diagram, p: Params, a: Any, b: Any) -> dict[int, Note]:
     """The value on each wire and, given a target, the request."""
-    graph, asked = f.graph, {}
+    graph, messages = f.graph, dict[int, Message]()
     if b is None:
         p, inputs, batch = f._read(p, a)
         values = f._sweep(requests=False).values(p, inputs, batch)
     else:
         assert isinstance(f, Learner)
         values, messages = f._messages(p, a, b)
-        for w in messages:
-            error = graph.error_on(w) if w in graph.producers else None
-            # A wire whose error has no inverse carries a slope, but no request.
-            if error is None or not error.no_inverse or w in graph.outputs:
-                asked[w] = as_request(messages[w], values[w], graph.wires[w], error)
     notes = {}
     for w, wire in enumerate(graph.wires):
-        rows = [wire.row(arrays.to_host(found[w]), 0) for found in (values, asked) if w in found]
-        tip = "; ".join(map("{} {}".format, ("value", "request"), (summary(r, 24) for r in rows)))
-        notes[w] = Note(summary(rows[0]), summary(rows[1]) if w in asked else "", tip)
+        value = wire.row(arrays.to_host(values[w]), 0)
+        request, tip = "", f"value {summary(value, 24)}"
+        if w in messages:
+            error = graph.error_on(w) if w in graph.producers else None
+            try:
+                asked = wire.row(arrays.to_host(as_request(messages[w], values[w], wire, error)), 0)
+                request, tip = summary(asked), f"{tip}; request {summary(asked, 24)}"
+            except ValueError as reason:  # Some errors have no inverse, yet learning goes on.
+                request, tip = "slope only", f"{tip}; {reason}"
+        notes[w] = Note(summary(value), request, tip)
     return notes
 
 

@@ -30,6 +30,10 @@ _STOCK = {
     "BlackBox": Mark("fixed", "sampled requests"),
     "Evolving": Mark("other", "evolution strategies"),
     "Solver": Mark("fixed", "perturbed requests"),
+    "Estimator": Mark("other", "partial_fit"),
+    "Refitted": Mark("other", "refitting"),
+    "Torch": Mark("other", "PyTorch"),
+    "Field": Mark("fixed", "lens"),
     "Broadcast": Mark("fixed", "random feedback"),
 }
 _LOOPS = {"DelayedTrace": "to the next step", "FixedPoint": "until it settles"}
@@ -46,9 +50,10 @@ def mark(box: Box, frozen: bool = False) -> Mark:
     kind = type(author)
     if kind.__module__.startswith("paralearn.") and kind.__name__ in _STOCK:
         found = _STOCK[kind.__name__]
+    elif isinstance(box, Plain) and (box.one_update or box.batch_update):
+        found = Mark("other", "own rule")
     elif isinstance(box, Plain):
-        learns = box.one_update or box.batch_update
-        found = Mark("other", "own rule") if learns else Mark("fixed", "fixed")
+        found = Mark("fixed", "lens" if box.one_request or box.batch_request else "fixed")
     else:
         style = "rule" if isinstance(box, Gradient) else "fixed" if box.stateless else "other"
         found = Mark(style, _words(kind))

@@ -56,7 +56,8 @@ def stack(strands: Sequence[Strand]) -> float:
     for s in reversed(strands):
         low[s] = min([-_bottom(s), *(low[other] - d for other, d in s.below.items())])
         s.y = (high[s] + low[s]) / 2
-    for sweep in (strands, strands[::-1]) * 3:
+    linked = [strand for strand in strands if strand.before or strand.after]
+    for sweep in (linked, linked[::-1]) * 2:
         for strand in sweep:
             _settle(strand)
     for (upper, over), (lower, under) in contacts:
@@ -100,5 +101,4 @@ def _settle(strand: Strand) -> None:
     least = max((other.y + d for other, d in strand.above.items()), default=-math.inf)
     most = min((other.y - d for other, d in strand.below.items()), default=math.inf)
     choices = [(min(max(wish, least), most), wish) for wish in wishes]
-    if choices:
-        strand.y = min(choices, key=lambda choice: abs(choice[0] - choice[1]))[0]
+    strand.y = min(choices, key=lambda choice: abs(choice[0] - choice[1]))[0]

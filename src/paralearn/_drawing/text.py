@@ -91,12 +91,12 @@ def number(value: Any, digits: int = 3) -> str:
 
 def summary(value: Any, most: int = 3) -> str:
     """A wire's value, with at most `most` of its numbers."""
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        flat = value.reshape(-1)
-        shown = [number(x, 2) for x in flat[: most if len(flat) <= most else most - 1]]
-        if len(flat) == 1:
-            return number(flat[0])
-        return f"[{', '.join(shown + ['…'] * (len(flat) > most))}]"
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+        flat = np.ravel(value)
+        head = flat[: most if len(flat) <= most else most - 1]
+        digits = 3 if len(flat) == 1 else 2
+        shown = [number(x, digits) if flat.dtype.kind == "f" else str(x) for x in head]
+        return shown[0] if len(flat) == 1 else f"[{', '.join(shown + ['…'] * (len(flat) > most))}]"
     return shorten(repr(value), 1, 4 * most)
 
 
