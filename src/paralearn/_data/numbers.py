@@ -1,5 +1,6 @@
 """Numbers as people write them: `1,234.5`, `1 234,5`, `(12)`, `$3`, `4.5 kg`."""
 
+import unicodedata
 from collections.abc import Collection
 
 import numpy as np
@@ -14,7 +15,6 @@ _PARTS = (
     r"(?<digits>[.,]?[0-9](?:[0-9.,'\s]*[0-9])?[.,]?)(?<power>[eE][+-]?[0-9]+)?(?<after>-)?"
     r"\s*(?<unit>[\p{Sc}%‰°\p{L}][\p{L}/²³]{0,9})?(?<close>\))?$"
 )
-_SYMBOL = r"[\p{Sc}%]"
 
 
 def decimal_convention(given: str | None, usual: str | None) -> Convention:
@@ -22,7 +22,8 @@ def decimal_convention(given: str | None, usual: str | None) -> Convention:
     return Convention("number", "--decimal", meanings, given, usual)
 
 
-def read_numbers(column: Column, missing: Collection[str] = ()) -> Readings:
+def read_numbers(column: Column, missing: Collection[str] = (), unit: str = "") -> Readings:
+    """The cells may share one unit. If it is given as `unit`, any of them may leave it out."""
     if column.cells.dtype.is_numeric() and not missing:
         values = _finite(column.cells)
         present = column.cells.is_not_null().to_numpy()
@@ -30,7 +31,11 @@ def read_numbers(column: Column, missing: Collection[str] = ()) -> Readings:
     if not missing and (plain := _plain(column, column.cells)):
         return plain
     text = filled(column, missing)
-    return _plain(column, text) or _written(column, text)
+    return _plain(column, text) or _written(column, text, unit)
+
+
+def is_currency(unit: str) -> bool:
+    return any(unicodedata.category(letter) == "Sc" for letter in unit)
 
 
 def _finite(cells: pl.Series) -> np.ndarray:
@@ -53,7 +58,7 @@ def _plain(column: Column, text: pl.Series) -> Readings | None:
     return Readings(column, present, {"point": values, "comma": other})
 
 
-def _written(column: Column, text: pl.Series) -> Readings:
+def _written(column: Column, text: pl.Series, given: str) -> Readings:
     parts = text.str.replace_many(_TYPOGRAPHY).str.extract_groups(_PARTS).struct.unnest()
     present = text.is_not_null().to_numpy()
 
@@ -65,10 +70,8 @@ def _written(column: Column, text: pl.Series) -> Readings:
     units = parts["currency"].fill_null("") + parts["unit"].fill_null("")
     unit = _shared_unit(units.filter(parts["digits"].is_not_null()))
     # A bare number may stand beside `$3`, but `500` beside `3k` is another quantity.
-    bare = [""] if pl.Series([unit]).str.contains(_SYMBOL)[0] else []
-    sound &= (
-        units.is_in([unit, *bare]).to_numpy() | (parts["digits"] == "0").fill_null(False).to_numpy()
-    )
+    allowed = [given or unit, *[""] * bool(given or unit == "%" or is_currency(unit))]
+    sound &= units.is_in(allowed).to_numpy() | has("digits", "0").astype(bool)
     factor = np.where(sound, 1 - 2 * minuses, np.nan)
 
     def reading(mark: str, group: str) -> np.ndarray:
@@ -84,5 +87,5 @@ def _written(column: Column, text: pl.Series) -> Readings:
 
 def _shared_unit(units: pl.Series) -> str:
     """A currency or percent sign if any number has one, or else the most common unit."""
-    symbols = units.filter(units.str.contains(_SYMBOL))
+    symbols = units.filter(units.str.contains(r"[\p{Sc}%]"))
     return str((symbols if len(symbols) else units).mode().min() or "")

@@ -6,18 +6,24 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from .conventions import CORRECT, Conventions, gap_notes
 from .dates import read_dates
 from .encoders import Category, Columns, Date, Feature
 from .kinds import Kind
 from .labels import Labels
-from .numbers import read_numbers
+from .numbers import is_currency, read_numbers
 from .options import Format
 from .readings import filled
 from .table import Column, open_table
 from .text import Refusal, counted, listed, quoted
+
+
+def _same_unit(trained: str, found: str) -> bool:
+    if not found:  # A percentage without its sign may be 12 or 0.12.
+        return trained != "%"
+    # A workbook holds no currency sign, but its export does.
+    return found == trained or (not trained and is_currency(found))
 
 
 class TableRows:
@@ -58,16 +64,12 @@ class TableRows:
             return Kind("category")
         if isinstance(feature, Date):
             return Kind("date", read_dates(column, self._form.missing))
-        readings = read_numbers(column, self._form.missing)
-        # A percentage without its sign may be 12 or 0.12.
-        bare = not readings.unit and feature.unit != "%"
-        if readings.unit != feature.unit and not bare and readings.present.any():
-            row = (
-                column.text().str.contains(readings.unit, literal=True)
-                & pl.Series(readings.present)
-            ).arg_max()
+        readings = read_numbers(column, self._form.missing, feature.unit)
+        if readings.present.any() and not _same_unit(feature.unit, readings.unit):
+            marked = column.text().str.contains(readings.unit, literal=True).to_numpy()
             trained = f"were in {quoted(feature.unit)}" if feature.unit else "had no unit"
-            raise column.refusal(row or 0, f"is unlike the training values, which {trained}")
+            row = int((marked & readings.present).argmax())
+            raise column.refusal(row, f"is unlike the training values, which {trained}")
         return Kind("number", readings)
 
     def _values(self, feature: Feature, column: Column, kind: Kind) -> np.ndarray | Labels:
