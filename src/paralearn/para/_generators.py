@@ -16,6 +16,7 @@ from .._category.para import Para
 from .._category.registry import saveable
 from .._category.spaces import R, Space, as_space
 from .._category.values import Batches, join
+from ._sequences import Seq
 
 
 def dense(n: int, m: int, *, init: str = "glorot", name: str = "dense") -> Para:
@@ -31,6 +32,8 @@ def activation(function: str | Callable[[Array], Array], space: Space) -> Para:
 
     The names are identity, sigmoid, tanh, relu, leaky_relu, elu, gelu, silu, softplus and sin.
     """
+    if any(isinstance(wire, Seq) for wire in as_space(space, "an activation's space")):
+        raise TypeError(f"on the sequences of {space}, use each(activation(function, item))")
     return Para.of(Activation(function, space, activation_name(function)))
 
 
