@@ -26,6 +26,8 @@ class Batch(NamedTuple):
     rows: int
     dtype: Any
     training: bool = False
+    #: For a host part, how many requests it has made before from this same state, as in dreaming.
+    repeat: int = 0
 
 
 class Box:

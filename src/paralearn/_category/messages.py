@@ -124,6 +124,8 @@ class Feedback:
     dtype: Any
     wants_update: bool = True
     wants_request: bool = True
+    #: As in `Batch`. A part that samples should draw other samples for each.
+    repeat: int = 0
 
     @cached_property
     def slopes(self) -> Batches:

@@ -129,7 +129,8 @@ class Sweep:
             if isinstance(node.box, Regroup):
                 messages.update(zip(node.inputs, recut(received, node.box.dom.wires), strict=True))
                 continue
-            wants = batch, self.learns[i], not self.wanted.isdisjoint(node.inputs)
+            own = batch._replace(repeat=0) if node.box.traceable else batch  # Saves recompiling.
+            wants = own, self.learns[i], not self.wanted.isdisjoint(node.inputs)
             outputs = tuple(values[w] for w in node.outputs)
             state = self._state(params, i)
             change, sent = self._call(i, _backward, wants, state, residuals[i], outputs, received)
@@ -293,9 +294,8 @@ def _backward(
     if not part.traceable:
         outputs, received = arrays.to_host((outputs, received))
     errors = tuple(wire.reads(part.error) for wire in part.cod)
-    feedback = Feedback(
-        part.cod.wires, errors, outputs, received, batch.rows, batch.dtype, update, request
-    )
+    about = batch.rows, batch.dtype, update, request, batch.repeat
+    feedback = Feedback(part.cod.wires, errors, outputs, received, *about)
     change, sent = part.backward(state, residual, feedback)
     if not request:
         return change, ()

@@ -86,6 +86,8 @@ def sampled_messages(
         pieces = zip(real, np.hsplit(table, ends), strict=True)
         return {i: piece.reshape(-1, *dom.wires[i].shape) for i, piece in pieces}
 
+    if feedback.repeat:  # The same directions each time would never reach the rest of the space.
+        rng = np.random.default_rng([int(rng.integers(2**63)), feedback.repeat])
     vectors, readout = directions(rng, pairs, x.shape[1])
     signs, rises = _signs(x, rng), []
     at_once = max(1, _MOST_ENTRIES // (2 * x.size))
