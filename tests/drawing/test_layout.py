@@ -111,6 +111,12 @@ def test_a_long_chain_folds_to_the_width(grouped):
     assert sorted(picture.named, key=lambda name: picture.named[name][1::-1]) == list(f.parts)
 
 
+def test_a_fold_leaves_no_box_alone_on_the_last_row():
+    for n in range(8, 16):
+        tops = [area.top for area in Reading(plr.draw(chain([box("f")] * n), width=600)).boxes]
+        assert tops.count(max(tops)) > 2
+
+
 def test_a_fold_avoids_skip_connections():
     block = copy(WIRE) >> ((box("f") >> box("g")) @ plr.identity(WIRE)) >> add(WIRE)
     picture = Reading(plr.draw(chain([block] * 12), width=800))

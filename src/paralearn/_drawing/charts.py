@@ -78,7 +78,7 @@ def curves(series: Mapping[str, Sequence[tuple[float, float]]]) -> Scene:
     styles = ("first", "right"), ("second", "wrong")
     for (name, points), (line, dot) in zip(series.items(), styles, strict=False):
         shapes.append(polyline([(x(epoch), y(loss)) for epoch, loss in points], line))
-        for epoch, loss in points if len(points) <= 40 else points[-1:]:
+        for epoch, loss in points if len(points) <= 40 else [min(points, key=lambda p: p[1])]:
             tip = f"epoch {epoch}: {name} loss {number(loss, 4)}"
             shapes.append(Circle(x(epoch), y(loss), 2.8, dot, tip))
         shapes.append(polyline([(left, _TOP - 18), (left + 24, _TOP - 18)], line))

@@ -28,7 +28,7 @@ def arrange(
     columns = dict(zip(blocks, order.columns(blocks, inputs, ranks), strict=True))
     rank = {block: ranks.nodes[i] for i, block in enumerate(blocks)}
     whole = Row(columns, inputs, outputs, rooms, rank, ranks.wires)
-    cuts = _cuts(whole, width)
+    cuts = _even_cuts(whole, width)
     if not cuts:
         return whole.layout()
 
@@ -46,13 +46,20 @@ def arrange(
     return _fold(rows, ends, flush)
 
 
-def _cuts(row: Row, width: float) -> list[int]:
-    """The gutters at which to fold: late in each row, where the fewest wires pass."""
+def _even_cuts(row: Row, width: float) -> list[int]:
+    """The gutters at which to fold. Narrower rows are more even, if they fold no more wires."""
     changes = [0] * (row.count + 2)
     for w, first in row.first.items():
         changes[first] += 1
         changes[row.last[w] + 1] -= 1
-    passing, xs = list(itertools.accumulate(changes)), row.xs
+    passing = list(itertools.accumulate(changes))
+    choices = [_cuts(row, passing, share * width) for share in (0.6, 0.7, 0.8, 0.9, 1)]
+    return min(choices, key=lambda cuts: sum(max(passing[gutter], 1) for gutter in cuts))
+
+
+def _cuts(row: Row, passing: Sequence[int], width: float) -> list[int]:
+    """Fold late in each row, where the fewest wires pass."""
+    xs = row.xs
     cuts, start, best = [], 0, 0
     gutter = 1
     while gutter <= row.count:

@@ -35,14 +35,13 @@ section.half{{flex-basis:440px}}
 h1{{font-size:26px;line-height:1.25;margin:0}}
 h2{{font-size:16px;margin:0 0 4px}}
 p{{color:var(--muted);font-size:13px;margin:0 0 10px}}
-ul{{margin:0;padding-left:20px}}
+ul{{font-size:14px;margin:0;padding-left:20px}}
 dl{{display:flex;flex-wrap:wrap;gap:16px;margin:16px 0 0}}
 dl div{{flex:1 1 150px;padding:12px 20px}}
 dt{{color:var(--muted);font-size:13px}}
 dd{{margin:0;font-size:24px;font-weight:600}}
 figure{{margin:0;overflow:auto;max-height:900px}}
-svg{{display:block;margin:0 auto}}
-.half svg{{max-width:100%;height:auto}}
+svg{{display:block;margin:0 auto;max-width:100%;height:auto}}
 table{{border-collapse:collapse;width:100%;font-size:13px;margin-top:8px}}
 th{{color:var(--muted);font-weight:400;text-align:left}}
 th,td{{padding:4px 14px 4px 0;border-bottom:1px solid var(--grid)}}
@@ -107,7 +106,9 @@ def _section(heading: str, caption: str, body: str = "", half: bool = False) -> 
 
 
 def _figure(scene: Scene) -> str:
-    return f"<figure>{svg.render(scene)}</figure>"
+    # A figure may shrink a little to fit the page. Past that it scrolls, to stay legible.
+    least = f"min-width:{0.7 * scene.width:.0f}px"
+    return f'<figure><div style="{least}">{svg.render(scene)}</div></figure>'
 
 
 def _table(headings: Sequence[str], rows: Iterable[tuple[Sequence[str], str, float]]) -> str:
@@ -129,7 +130,7 @@ def _diagram(model: Model, sizes: Mapping[int, float]) -> str:
     scene = paint(
         outline.frames,
         repr(model.learner)[1:-1],
-        width=990,
+        width=1150,
         requests=True,
         ties=outline.ties,
         back="request, and its size",
@@ -201,7 +202,7 @@ def _requests(graph: Graph, sizes: Mapping[int, float]) -> str:
     def end(w: int, nodes: Mapping[int, int], outer: Sequence[int], word: str) -> str:
         if w in nodes:
             return graph.names[nodes[w]]
-        return word if len(outer) == 1 else f"{word} {outer.index(w) + 1}"
+        return f"(the {word})" if len(outer) == 1 else f"({word} {outer.index(w) + 1})"
 
     caption = (
         "How much change is asked for on each wire: the length of the error's slope there, as a "
