@@ -95,6 +95,13 @@ def test_each_part_is_marked_with_how_it_learns(f, style, words):
     assert ([a.style for a in picture.boxes], picture.texts("note")) == ([style], words)
 
 
+def test_adapters_say_how_they_learn():
+    from sklearn.linear_model import Ridge, SGDRegressor
+
+    f = beside([plr.learners.from_sklearn(kind(), 2, 1) for kind in (SGDRegressor, Ridge)])
+    assert Reading(plr.draw(f)).texts("note") == ["partial_fit", "refitting"]
+
+
 def test_uses_of_one_parameter_wear_one_tag():
     f = tie(dense(2, 2), dense(2, 2)) @ dense(2, 2) @ tie(dense(3, 3), dense(3, 3))
     picture = Reading(plr.draw(f))
