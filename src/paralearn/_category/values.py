@@ -32,6 +32,22 @@ def join(batches: Sequence[Array]) -> Array:
     return batches[0] if len(batches) == 1 else namespace(*batches).concatenate(batches, axis=-1)
 
 
+def uncut(batches: Sequence[Tree]) -> np.ndarray | None:
+    """The matrix that `split` cut into these batches, if they are still views of it."""
+    first = batches[0]
+    if type(first) is not np.ndarray or first.ndim != 2 or first.base is None:
+        return None
+    start, width = first.ctypes.data, 0
+    for batch in batches:
+        if type(batch) is not np.ndarray or batch.base is not first.base:
+            return None
+        like = (batch.dtype, batch.strides, len(batch)) == (first.dtype, first.strides, len(first))
+        if not like or batch.ctypes.data != start + width * first.strides[1]:
+            return None
+        width += batch.shape[1]
+    return np.lib.stride_tricks.as_strided(first, (len(first), width), first.strides)
+
+
 def row_of(space: Space, batches: Batches, index: int) -> Any:
     return pack([wire.row(batch, index) for wire, batch in zip(space, batches, strict=True)])
 
@@ -44,7 +60,7 @@ def _is_scalar(value: Any) -> bool:
     return np.isscalar(value) or getattr(value, "shape", None) == ()
 
 
-def _per_wire(space: Space, value: Any, axes: int) -> Sequence[Any]:
+def _per_wire(space: Space, value: Any, axes: int, dtype: Any = None) -> Sequence[Any]:
     """One item per wire, from a tuple of them or from a flat array with `axes` axes."""
     if len(space) == 1:
         return (value,)
@@ -58,7 +74,7 @@ def _per_wire(space: Space, value: Any, axes: int) -> Sequence[Any]:
             return value
     if not space.is_vector or not len(space):
         raise ValueError(f"must be a tuple with one item for each wire of {space}")
-    flat = real_array(value, None)
+    flat = real_array(value, dtype)
     if flat.ndim != axes or flat.shape[-1] != space.size:
         wanted = f"(rows, {space.size})" if axes == 2 else f"({space.size},)"
         raise ValueError(
@@ -100,7 +116,8 @@ def read_rows(
     index = None
     try:
         batches = []
-        for index, (wire, item) in enumerate(zip(space, _per_wire(space, data, 2), strict=True)):
+        items = _per_wire(space, data, 2, dtype)
+        for index, (wire, item) in enumerate(zip(space, items, strict=True)):
             if columns and wire.is_vector:
                 item = _as_matrix(wire, item, dtype, errors[index] if errors else None)
             elif columns and errors and errors[index].takes_classes:
@@ -161,6 +178,10 @@ def _as_matrix(wire: Wire, data: Any, dtype: Any, error: Error | None) -> Array:
 
 def refuse_flaws(space: Space, batches: Batches, what: str, missing: Sequence[bool] = ()) -> None:
     """Raise unless every entry lies in its wire. NaN does on the wires marked in `missing`."""
+    # One pass over a matrix is far quicker than one down each of its columns.
+    whole = uncut(batches) if len(space) > 1 and all(type(w) is R for w in space) else None
+    if whole is not None and not R(space.size).flaw(whole, False):
+        return
     for index, (wire, batch) in enumerate(zip(space, batches, strict=True)):
         if flaw := wire.flaw(batch, bool(missing) and missing[index]):
             raise ValueError(f"{_label(what, space, index)} has {flaw}")
