@@ -197,8 +197,15 @@ class Sparse(Function):
         layer = self.layer
         if not len(layer):
             return (jnp.broadcast_to(state["b"], (batch.rows, layer.m)),) if layer.m else ()
-        terms = jnp.asarray(inputs[0]).T[layer.sources] * state["W"][:, None]
-        sums = jax.ops.segment_sum(terms, layer.targets, layer.m, indices_are_sorted=True)
+        x, weights = jnp.asarray(inputs[0]), state["W"]
+        checked: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+        if batch.rows >= 8 and layer.n * layer.m <= 16 * len(layer):
+            # Filling in the zeros costs less than visiting each edge for each row.
+            places = jnp.zeros((layer.n, layer.m), weights.dtype).at[layer.sources, layer.targets]
+            return (x @ places.set(weights, unique_indices=True, **checked) + state["b"],)
+        terms = x.T.at[layer.sources].get(**checked) * weights[:, None]
+        places = jnp.zeros((layer.m, batch.rows), terms.dtype).at[layer.targets]
+        sums = places.add(terms, indices_are_sorted=True, **checked)
         return (sums.T + state["b"],)
 
 
