@@ -268,7 +268,7 @@ def test_empty_things_draw(f):
 
 
 def test_notebooks_show_diagrams_unless_they_are_huge():
-    for f in (NET, dense(2, 2), plr.NNet.full(2, 2)):
+    for f in (NET, dense(2, 2), plr.NNet.full(2, 2), plr.IDAG.copy(2)):
         assert f._repr_svg_() == plr.draw(f)._repr_svg_() == plr.draw(f).svg
     assert chain([box("f")] * 2001)._repr_svg_() is None
 

@@ -9,6 +9,7 @@ from drawing.reading import chain
 import paralearn as plr
 from paralearn import R
 from paralearn._drawing.text import number
+from paralearn.manifolds import Sphere, rotation
 from paralearn.para import activation, add, bias, copy, dense, discard, tie
 
 
@@ -32,6 +33,11 @@ def test_a_tie_is_counted_once():
     heading, *_, last = str(f).splitlines()
     assert heading.endswith(f"2 parts, {len(f.to_vector(f.init()))} trainable numbers")
     assert last.endswith("tied to dense")
+
+
+def test_the_error_shown_is_the_one_that_the_wire_reads():
+    f = plr.Backprop()(rotation(Sphere(2)))
+    assert str(f).endswith("geodesic error")
 
 
 def test_a_long_table_shows_its_ends():

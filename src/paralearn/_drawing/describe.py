@@ -99,4 +99,6 @@ def _how(graph: Graph, i: int) -> str:
     elif isinstance(box.optimizer, Adam) and box.optimizer.decay:
         optimizer = "adamw"
     step = "" if box.step is None else " on a schedule" if callable(box.step) else f" {box.step:g}"
-    return f"{mark.words}, {optimizer}{step}, {box.reads.name} error"
+    # A wire may have an error of its own, as a manifold has.
+    errors = dict.fromkeys(wire.reads(box.reads).name for wire in box.cod) or [box.reads.name]
+    return f"{mark.words}, {optimizer}{step}, {' and '.join(errors)} error"
