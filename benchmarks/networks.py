@@ -121,38 +121,40 @@ def calls() -> Iterator[Row]:
             yield Row(work, duration(mine), against, other / mine, "> 1", other > mine)
 
 
-def _grow(edges: int) -> tuple[float, dict[int, float], int]:
-    """The time to a first epoch, the time of a step at each batch size, and the peak bytes."""
-    width = edges // 60
+def _grow(width: int, fan_in: int) -> dict[str, float]:
     data = rows_for(plr.NNet.identity(width), 64)
 
     def begin() -> plr.Model:
-        learner = plr.Backprop(0.01)(plr.Implementation("sigmoid")(sparse_net(width, 3, 20)))
+        learner = plr.Backprop(0.01)(plr.Implementation("sigmoid")(sparse_net(width, 3, fan_in)))
         return plr.Model(learner).fit(*data, batch_size=1, progress=False)
 
+    begin()  # So that loading the kernels is not counted.
     tracemalloc.start()
     model = begin()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
     def step(size: int) -> float:
-        times = [clock(lambda: model.fit(*data, 2, size, progress=False)) for _ in range(4)]
+        times = [clock(lambda: model.fit(*data, 2, size, progress=False)) for _ in range(3)]
         return min(times) * size / 128
 
-    return min(clock(begin) for _ in range(3)), {size: step(size) for size in (1, 32)}, peak
+    return {
+        "build and learn 64 rows": min(clock(begin) for _ in range(2)),
+        "a step of 1 row": step(1),
+        "a step of 32 rows": step(32),
+        "peak memory": peak,
+    }
 
 
 def edges() -> Iterator[Row]:
-    """Three layers with 20 edges into each node, ten times as wide."""
-    (start, steps, peak), (large_start, large_steps, large_peak) = _grow(10**6), _grow(10**7)
-    for what, large, small, show in (
-        ("build and learn 64 rows", large_start, start, duration),
-        ("a step of 1 row", large_steps[1], steps[1], duration),
-        ("a step of 32 rows", large_steps[32], steps[32], duration),
-        ("peak memory", large_peak, peak, lambda size: f"{size / 1e6:.0f} MB"),
-    ):
-        work, against = f"10 million edges: {what}", f"{show(small)} (1 million)"
-        yield Row(work, show(large), against, large / small, "≤ 12", large <= 12 * small)
+    """From three layers of 16,667 with 20 edges into each node, by fan-in and by width."""
+    small = _grow(16_667, 20)
+    for how, large in (("by fan-in", _grow(16_667, 200)), ("by width", _grow(166_670, 20))):
+        for what, figure in large.items():
+            show = (lambda size: f"{size / 1e6:.0f} MB") if "memory" in what else duration
+            work, against = f"10 million edges {how}: {what}", f"{show(small[what])} (1 million)"
+            ratio = figure / small[what]
+            yield Row(work, show(figure), against, ratio, "≤ 12", ratio <= 12)
 
 
 BENCHMARKS = {

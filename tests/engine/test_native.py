@@ -1,5 +1,7 @@
 """The native back end against the plain sweep, and against itself by other routes."""
 
+import concurrent.futures
+import copy
 import itertools
 
 import jax
@@ -166,3 +168,96 @@ def test_results_depend_on_neither_chunks_nor_threads(wide, size, monkeypatch):
 def test_threads_follow_numbas_setting(monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
     assert program.threads() == 1
+
+
+def test_learn_one_follows_a_schedule_past_the_rates_it_has_ready(in_numpy):
+    in_numpy(False)
+    rule = plr.Backprop(plr.schedules.Cosine(0.01, 3000), optimizer="adam")
+    learner = rule(plr.para.dense(3, 2))
+    X, Y = rows_for(learner, 2100)
+    singly, whole = (plr.Model(learner, backend="native") for _ in range(2))
+    for a, b in zip(X, Y, strict=True):
+        singly.learn_one(a, b)
+    assert_same_bits(singly.params, whole.fit(X, Y, batch_size=1, shuffle=False).params)
+    assert singly.params["dense"]["optimizer"]["count"] == 2100
+
+
+def classifier(**options):
+    f = plr.para.dense(5, 7) >> plr.para.activation("tanh", plr.R(7)) >> plr.para.dense(7, 3)
+    return plr.Backprop(0.1, "softmax", **options)(f)
+
+
+def test_single_examples_may_come_in_any_form():
+    learner, a = classifier(), np.array([1, 0, 2, 0, 3], np.float32)
+    forms = [
+        (a, np.array([0, 0, 1], np.float32)),
+        (a.astype(np.float64), 2),
+        (a.astype(np.uint8), np.int64(2)),
+        (np.repeat(a, 2)[::2], np.array([False, False, True])),
+        (a.tolist(), [0, 0, 1]),
+        (a.astype(">f4"), 2.0),
+    ]
+    models = [plr.Model(learner).learn_one(*form).learn_one(*form) for form in forms]
+    for model, (x, _) in zip(models, forms, strict=True):
+        assert_same_bits(model.params, models[0].params)
+        assert_same_bits(model.predict_one(x), models[0].predict(a[None])[0])
+    expected = learner.update(learner.update(learner.init(0), *forms[0]), *forms[0])
+    assert_close(models[0].params, expected, 1e-6)
+
+
+def test_single_steps_leave_earlier_results_and_copies_alone():
+    model, a = plr.Model(classifier()), np.ones(5, np.float32)
+    model.learn_one(a, 0)
+    params, output, twin = model.params, model.predict_one(a), copy.copy(model)
+    kept = copy.deepcopy((params, output))
+    assert model.learn_one(a, 1).predict_one(a)[1] > output[1]
+    assert_same_bits((params, output), kept)
+    assert_same_bits((twin.params, twin.predict_one(a)), kept)
+
+
+def test_learning_and_predicting_in_turn_packs_once(monkeypatch):
+    packs, pack = [], native.Native.pack
+    monkeypatch.setattr(native.Native, "pack", lambda *both: packs.append(1) or pack(*both))
+    model, X = plr.Model(classifier()), np.ones((3, 5), np.float32)
+    for a in X:
+        model.predict_one(a), model.learn_one(a, 1), model.predict(a[None])
+    assert len(packs) == 1
+
+
+def test_threads_may_predict_with_one_model(in_numpy):
+    in_numpy(False)
+    model = plr.Model(classifier())
+    X, _ = rows_for(model.learner, 400)
+    batches = [X[i : i + (1 if i % 20 else 2)] for i in range(0, 400, 2)]
+    expected = [model.predict(batch) for batch in batches]
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert_same_bits(list(pool.map(model.predict, batches)), expected)
+
+
+def test_several_wires_and_rows_that_do_not_lie_flat():
+    ends = plr.identity(plr.R(2) @ plr.R(3)), plr.identity(plr.R(1) @ plr.R(2))
+    learner = ends[0] >> classifier() >> ends[1]
+    X, Y = rows_for(learner, 9)
+    flat = plr.Model(classifier(), backend="native").fit(X, Y, batch_size=4)
+    model = plr.Model(learner, backend="native")
+    model.fit((X[:, :2], X[:, 2:]), np.asfortranarray(Y), batch_size=4)
+    assert_same_bits(model.params, flat.params)
+    assert_same_bits(model.predict(X), flat.predict(X))
+    assert_same_bits(model.predict_one(X[0]), tuple(np.split(flat.predict_one(X[0]), [1])))
+
+
+def test_a_saved_model_resumes_exactly_and_on_another_back_end(tmp_path):
+    learner = classifier(optimizer="adam")
+    X, Y = rows_for(learner, 12)
+    model = plr.Model(learner)
+    for a, b in zip(X, Y, strict=True):
+        model.learn_one(a, b)
+    model.save(tmp_path / "model.plr")
+    loaded, elsewhere = (
+        plr.load(tmp_path / "model.plr"),
+        plr.Model(learner, 0, model.params, backend="xla"),
+    )
+    for each in (model, loaded, elsewhere):
+        each.learn_one(X[0], Y[0])
+    assert_same_bits(loaded.params, model.params)
+    assert_close(elsewhere.params, model.params, 1e-5)

@@ -20,6 +20,8 @@ from .sources import Window
 # Progress, Ctrl-C and callbacks get their turn about this often.
 _CHUNK_SECONDS = 0.2
 
+_NO_SHORT_CUT = OneRow(), None
+
 
 class Moment(NamedTuple):
     """All that changes. It is replaced in one assignment, so Ctrl-C never finds it half done."""
@@ -52,9 +54,10 @@ class Trainer:
         if backend != "auto" or devices is not None:
             explain(graph, self.job(1, 1, training=True))  # Refuses now what cannot run later.
         self.now = Moment(None, params, Position())
-        self._steps = 1
+        #: How many steps make a chunk, for each back end and batch size.
+        self._steps: dict[tuple[str, int], int] = {}
         #: A short cut for single examples, and the state that it is good for.
-        self.short_cut: tuple[OneRow, Any] = OneRow(), None
+        self.short_cut: tuple[OneRow, Any] = _NO_SHORT_CUT
 
     def params(self) -> Params:
         """The live parameters, which the caller must not keep or change."""
@@ -97,12 +100,13 @@ class Trainer:
             runner, _ = self.ready(batch_size, job_rows, training=True)
             size = min(batch_size, len(order) - row)
             most = 1 if size < batch_size else runner.most_steps(data, size)
-            steps = runner.agree(min(self._steps, most, (len(order) - row) // size))
+            usual = self._steps.get((runner.name, size), 1)
+            steps = runner.agree(min(usual, most, (len(order) - row) // size))
             start = time.perf_counter()
             self.learn(runner, data, order[row : row + steps * size], size)
             pace = steps * _CHUNK_SECONDS / max(time.perf_counter() - start, 1e-6)
-            if steps == self._steps or pace < steps:
-                self._steps = max(1, min(int(pace), 64 * steps))
+            if steps == usual or pace < steps:
+                self._steps[runner.name, size] = max(1, min(int(pace), 64 * steps))
             yield
 
     def learn(
@@ -125,6 +129,7 @@ class Trainer:
                 loss = float(np.cumsum(np.append(position.loss, losses))[-1])
                 position = replace(position, row=position.row + len(order), loss=loss)
             self.now = self.now._replace(state=state, position=position)
+            self.short_cut = _NO_SHORT_CUT  # It would keep the old state in memory.
             return float(losses.sum())
         # Replay by halves, which keeps the good steps and ends on the bad one.
         half = len(order) // size // 2 * size

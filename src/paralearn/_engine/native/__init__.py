@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 __all__ = ["Native", "preference", "refusal"]
 
 # Smaller epochs than these would be over before the kernels had loaded. Work is weights × rows.
-_LEAST_SINGLE_ROWS = 1000
+_LEAST_STEPS = _LEAST_ROWS = 1000
 _LEAST_SPARSE_WORK = 2**22
-_LEAST_DENSE_WORK = 2**26
+_LEAST_DENSE_WORK = 2**28
 # A dense step of more work than this is better spread over all of a machine's cores, as XLA does.
 _MOST_DENSE_STEP = 2**27
 # How many times its edges a sparse layer may take up once it is padded.
@@ -42,10 +42,11 @@ def preference(graph: Graph, job: "Job") -> tuple[bool, str]:
         return True, "a single row takes less time than a call to XLA"
     if edges * job.rows >= _LEAST_SPARSE_WORK:
         return True, "the layers are sparse, where XLA is weak"
-    if job.batch_size == 1 and job.rows >= _LEAST_SINGLE_ROWS:
-        return True, "it learns one row at a time, where XLA is weak"
-    if dense * job.rows < _LEAST_DENSE_WORK:
+    heavy = job.rows >= _LEAST_ROWS and dense * job.rows >= _LEAST_DENSE_WORK
+    if not heavy and job.rows < _LEAST_STEPS * job.batch_size:
         return False, "the job is too small to wait for the native kernels"
+    if job.batch_size == 1:
+        return True, "it learns one row at a time, where XLA is weak"
     if not job.training or dense * job.batch_size > _MOST_DENSE_STEP:
         return False, "it is large matrix products, where XLA is strong"
     return True, "its steps are short enough for XLA's overhead to show"

@@ -16,12 +16,17 @@ from .simd import (
     pick,
     picked_dots,
     prefetch,
+    prefetch_once,
     scatter,
     splat,
     store,
     zero_tile,
     zeros,
 )
+from .storage import AHEAD
+
+# With `far`, a sparse kernel prefetches: `AHEAD` edges on, or this many where that is enough.
+_SOON = 64
 
 # One row. A dense kernel covers `length` columns, in strips of `width` vectors.
 
@@ -74,7 +79,7 @@ def dense_learn(width: int) -> Any:
     return kernel
 
 
-def sparse_forward() -> Any:
+def sparse_forward(far: bool) -> Any:
     def kernel(
         z: Floats, x: Floats, w: Floats, bias: Floats, index: Indices, starts: Integers, count: int
     ) -> None:
@@ -82,13 +87,16 @@ def sparse_forward() -> Any:
         for band in range(count):
             sums = load(bias, band * size)
             for k in range(starts[band], starts[band + 1], size):
+                if far:
+                    prefetch_once(w, k + AHEAD)
+                    prefetch_once(index, k + AHEAD)
                 sums += load(w, k) * pick(x, index, k)
             store(z, band * size, sums)
 
     return kernel
 
 
-def sparse_backward(requests: bool, learns: bool) -> Any:
+def sparse_backward(far: bool, requests: bool, learns: bool) -> Any:
     """Both jobs in one pass, because reading the edges is most of either."""
 
     def kernel(
@@ -112,6 +120,9 @@ def sparse_backward(requests: bool, learns: bool) -> Any:
             slopes = load(slope, band * size)
             step = rate[0] * slopes
             for k in range(starts[band], starts[band + 1], size):
+                if far:
+                    prefetch_once(w, k + AHEAD)
+                    prefetch_once(index, k + AHEAD)
                 terms = load(w, k) * slopes
                 if learns:
                     store(out, k, load(out, k) + pick(x, index, k) * step)
@@ -172,7 +183,7 @@ def product(height: int, width: int) -> Any:
 # A sparse kernel sees a batch as `blocks` of rows, in each of which a neuron is one vector.
 
 
-def block_forward() -> Any:
+def block_forward(far: bool) -> Any:
     def kernel(
         z: Floats,
         z_stride: int,
@@ -191,13 +202,15 @@ def block_forward() -> Any:
                 for lane in range(size):
                     sums = splat(w, bias[band * size + lane])
                     for k in range(starts[band] + lane, starts[band + 1], size):
+                        if far:
+                            prefetch(x, block * x_stride + index[k + AHEAD] * size)
                         sums += w[k] * load(x, block * x_stride + index[k] * size)
                     store(z, block * z_stride + (band * size + lane) * size, sums)
 
     return kernel
 
 
-def block_request() -> Any:
+def block_request(far: bool) -> Any:
     def kernel(
         back: Floats,
         back_stride: int,
@@ -217,6 +230,8 @@ def block_request() -> Any:
                 first = block * stride + band * size * size
                 for k in range(starts[band], starts[band + 1], size):
                     for lane in range(size):
+                        if far:
+                            prefetch(back, block * back_stride + index[k + lane + _SOON] * size)
                         at = block * back_stride + index[k + lane] * size
                         term = w[k + lane] * load(slope, first + lane * size)
                         store(back, at, load(back, at) + term)
@@ -224,7 +239,7 @@ def block_request() -> Any:
     return kernel
 
 
-def block_learn() -> Any:
+def block_learn(far: bool) -> Any:
     def kernel(
         rate: Floats,
         out: Floats,
@@ -244,6 +259,8 @@ def block_learn() -> Any:
             for k in range(starts[band], starts[band + 1], size):
                 sums = zeros(out, 1)
                 for block in range(blocks):
+                    for lane in range(size if far else 0):
+                        prefetch(x, block * x_stride + index[k + lane + _SOON] * size)
                     sums += picked_dots(
                         x, block * x_stride, index, k, slope, block * stride + first
                     )

@@ -64,8 +64,8 @@ def claim(builder: Any, p: Any, i: Any, step: Any) -> Any:
     return builder.extract_value(swap, 1)
 
 
-def _alone(table: Integers, first: int, stop: int) -> None:
-    for step in range(first, stop):
+def _alone(table: Integers, span: Integers) -> None:
+    for step in range(span[0], span[1]):
         line = 0
         while table[line * LINE]:
             run_line(table, line, step)
@@ -114,9 +114,15 @@ def _loop(function: Any) -> Any:
 
 @functools.cache
 def alone(release: bool) -> Any:
-    """The loop for one thread. To `release` the GIL costs more than a small step does."""
-    kind = ctypes.CFUNCTYPE if release else ctypes.PYFUNCTYPE
-    return kind(None, *[ctypes.c_int64] * 3)(_loop(_alone).address)
+    """The loop for one thread, from two arrays to a function of no arguments.
+
+    To `release` the GIL, or to convert an argument, costs more than a small step does.
+    """
+    loop = (ctypes.CFUNCTYPE if release else ctypes.PYFUNCTYPE)(None)(_loop(_alone).address)
+    loop.argtypes = None  # type: ignore[assignment]
+    return lambda *arrays: functools.partial(
+        loop, *(ctypes.byref(ctypes.c_int64.from_buffer(array)) for array in arrays)
+    )
 
 
 @functools.cache

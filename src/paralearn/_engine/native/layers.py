@@ -12,6 +12,8 @@ from .workspace import Buffer, Workspace
 # From this many edges, one row's request is summed in two halves, for two threads. The sum then
 # rounds differently, so the number of halves depends on the layer alone.
 _HALVED_EDGES = 2**14
+# With more sources than this, one row no longer stays in a core's own cache, and prefetching pays.
+_NEAR_SOURCES = 2**16
 
 
 class Update(NamedTuple):
@@ -149,12 +151,13 @@ class SparseLayer:
         self.work, self.form, self.weights = work, form, weights
         self.index, self.starts = work.constant(form.index), work.constant(form.starts)
         self.bands = len(form.starts) - 1
+        self.far = form.n > (_NEAR_SOURCES if work.rows == 1 else _NEAR_SOURCES // 8)
 
     def _call(
         self, kernel: str, *arguments: Ref | int, bands: range, variant: tuple[bool, ...] = ()
     ) -> Call:
         edges = self.index, self.starts.at(bands.start), len(bands)
-        return Call(kernel, variant, (*arguments, *edges), self.form.index.dtype.name)
+        return Call(kernel, (self.far, *variant), (*arguments, *edges), self.form.index.dtype.name)
 
     def _cut(self, parts: int) -> list[range]:
         """The bands in stretches of about as many edges each."""

@@ -67,9 +67,9 @@ class NativeRow(OneRow):
         self._classes = chain.outputs if alone and chain.error == "softmax" else 0
         self._scalar = chain.outputs == 1
         self._varies = any(link.learns and rates.varies(link.part) for link in chain.links)
-        self._first = self._stop = 0
-        self._learn: Callable[[int, int], None] = self._start_learning
-        self._predict: Callable[[int, int], None] = self._start_predicting
+        self._span, self._first, self._seeks = np.array([0, 1], np.int64), -_AHEAD, True
+        self._learn: Callable[[], None] = self._start_learning
+        self._predict: Callable[[], None] = self._start_predicting
 
     def learn(self, a: Any, b: Any) -> bool:
         if type(a) is not np.ndarray or a.shape != self._a_shape or a.dtype not in _REALS:
@@ -85,10 +85,9 @@ class NativeRow(OneRow):
             else:
                 return False
             self._a[...] = a
-            taken = self._taken[0]
-            if taken >= self._stop:
-                self._look_ahead(taken)
-            self._learn(taken - self._first, taken - self._first + 1)
+            if self._seeks:
+                self._seek()
+            self._learn()
             if self._flag[0]:
                 # The working copy is spoilt, so the next step starts from a new one.
                 self._learn, self._flag[0] = self._start_learning, 0
@@ -100,33 +99,38 @@ class NativeRow(OneRow):
             return None
         with self._lock:
             self._a[...] = a
-            self._predict(0, 1)
+            self._predict()
             if self._flag[0]:
                 self._learn, self._flag[0] = self._start_learning, 0
                 return None
             return self._output.copy()
 
-    def _look_ahead(self, taken: int) -> None:
-        for name, table in self._runner.rates(self._state, _AHEAD, 1).items():
-            self._memory.setdefault(name, np.empty_like(table))[:] = table
-        self._first, self._stop = taken, taken + _AHEAD if self._varies else 2**62
+    def _seek(self) -> None:
+        """Point the span at this step's rates. If none vary, once is enough."""
+        taken = self._taken[0]
+        if taken >= self._first + _AHEAD:
+            for name, table in self._runner.rates(self._state, _AHEAD, 1).items():
+                self._memory.setdefault(name, np.empty_like(table))[:] = table
+            self._first, self._seeks = taken, self._varies
+        span, step = self._span.data, taken - self._first
+        span[0], span[1] = step, step + 1
 
-    def _start_learning(self, first: int, stop: int) -> None:
+    def _start_learning(self) -> None:
         run, lasts = self._start(True, self._runner.storage.copy(self._state).memory)
         if lasts:
             self._learn = run
-        run(first, stop)
+        run()
 
-    def _start_predicting(self, first: int, stop: int) -> None:
+    def _start_predicting(self) -> None:
         run, lasts = self._start(False, self._state.memory)
         if lasts:
             self._predict = run
-        run(first, stop)
+        run()
 
-    def _start(self, learns: bool, weights: np.ndarray) -> tuple[Callable[[int, int], None], bool]:
+    def _start(self, learns: bool, weights: np.ndarray) -> tuple[Callable[[], None], bool]:
         """What takes this step, and whether it is the kernels, which take all later ones too."""
         program = self._runner.row_program(learns)
         memory = program.memory({**self._memory, "state": weights})
         if self._runner.interprets(program, 1):
-            return functools.partial(program.interpret, memory), False
-        return program.bind(memory), True
+            return functools.partial(program.interpret, memory, self._span), False
+        return program.bind(memory, self._span), True

@@ -121,7 +121,7 @@ def dense_learn(
 
 
 def sparse_forward(
-    z: Array, x: Array, w: Array, bias: Array, index: Array, starts: Array, count: int
+    far: bool, z: Array, x: Array, w: Array, bias: Array, index: Array, starts: Array, count: int
 ) -> None:
     size = lanes_of(w.dtype)
     edges, targets = _bands(starts, count, size)
@@ -129,7 +129,7 @@ def sparse_forward(
     np.add.at(z, targets, w[edges] * x[index[edges]])
 
 
-def sparse_backward(requests: bool, learns: bool, *arguments: Array) -> None:
+def sparse_backward(far: bool, requests: bool, learns: bool, *arguments: Array) -> None:
     rate, out, bias, back, length, x, slope, w, index, starts, count = arguments
     size = lanes_of(w.dtype)
     edges, targets = _bands(starts, count, size)

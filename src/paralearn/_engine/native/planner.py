@@ -30,17 +30,19 @@ class Planner:
         self._residuals: list[Buffer] = []
 
     def forward(self, x: Buffer) -> Buffer:
-        work = self.work
+        work, fresh = self.work, False
         for link in self.chain.links:
             function = link.part.function
             if isinstance(function, Activation):
-                y, derivative = (work.buffer(x.width, x.blocked) for _ in range(2))
+                # Only a layer rewrites its output's padding at each step, so only that is reused.
+                y = x if fresh else work.buffer(x.width, x.blocked)
+                derivative = work.buffer(x.width, x.blocked)
                 work.each("activate", str(function.function), _FORMULA, y, derivative, x)
                 self._residuals.append(derivative)
             else:
                 y = self._layers[str(link.key)].forward(x)
                 self._residuals.append(x)
-            x = y
+            x, fresh = y, link.key is not None
         return work.laid(x, False)
 
     def error(self, x: Buffer, y: Buffer, losses: Ref) -> Buffer:

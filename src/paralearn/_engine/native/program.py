@@ -70,8 +70,10 @@ class Program:
         self.dtype = np.dtype(dtype)
         self.calls = [call for stage in stages for call in stage]
 
-    def memory(self, given: Memory) -> Memory:
-        return {**self.constants, **given, "scratch": aligned(self.scratch, self.dtype)}
+    def memory(self, given: Memory, scratch: np.ndarray | None = None) -> Memory:
+        """All that a run needs. `scratch` may come from an earlier run that stayed finite."""
+        scratch = aligned(self.scratch, self.dtype) if scratch is None else scratch
+        return {**self.constants, **given, "scratch": scratch}
 
     def _key(self, call: Call) -> tuple[Any, ...]:
         return call.kernel, call.variant, self.dtype.name, call.indices
@@ -84,10 +86,10 @@ class Program:
         """Whether the kernels can run it with no wait."""
         return _READY.keys() >= self._keys
 
-    def interpret(self, memory: Memory, first: int, stop: int) -> None:
-        """Run steps of one row in NumPy, to the same bits as the kernels."""
+    def interpret(self, memory: Memory, span: Any) -> None:
+        """Run a (first, stop) span of one-row steps in NumPy, to the same bits as the kernels."""
         with np.errstate(all="ignore"):
-            for step in range(first, stop):
+            for step in range(*span):
                 for call in self.calls:
                     arguments = (
                         memory[x.array][x.offset + step * x.move :] if isinstance(x, Ref) else x
@@ -125,13 +127,12 @@ class Program:
         starts = np.array([0, *(memory[name].ctypes.data for name in names)])
         return table * sizes[units] + starts[bases]
 
-    def bind(self, memory: Memory) -> Callable[[int, int], None]:
-        """A function that runs a range of steps, as quick to call as can be."""
+    def bind(self, memory: Memory, span: np.ndarray) -> Callable[[], None]:
+        """A function that runs whichever steps `span` then holds, as quick to call as can be."""
         from . import driver
 
-        table = self.table(memory)
-        run = functools.partial(driver.alone(release=False), table.ctypes.data)
-        vars(run)["kept"] = table, memory
+        run: Callable[[], None] = driver.alone(release=False)(self.table(memory), span)
+        vars(run)["memory"] = memory
         return run
 
     def run(self, memory: Memory, steps: int, helpers: int = 0) -> None:
@@ -140,7 +141,7 @@ class Program:
         table = self.table(memory)
         helpers = min(helpers, max(map(len, self.stages)) - 1)
         if not helpers:
-            driver.alone(release=True)(table.ctypes.data, 0, steps)
+            driver.alone(release=True)(table, np.array([0, steps], np.int64))()
             return
         board, loop = np.zeros((len(self.calls) + 1) * CELL, np.int64), driver.together()
 

@@ -1,6 +1,7 @@
 """The native back end, as `Model` sees it."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,13 +65,13 @@ class Native(Runner):
     ) -> tuple[State, np.ndarray]:
         steps, new = len(order) // batch_size, self.storage.copy(state)
         losses = np.empty(len(order))
-        given = {"state": new.memory, "losses": losses, **self.rates(state, steps, batch_size)}
-        self._run("train", batch_size, order, given, x=data.inputs, y=data.targets)
+        given = {"losses": losses, **self.rates(state, steps, batch_size)}
+        spare = self._run("train", new, batch_size, order, given, x=data.inputs, y=data.targets)
         # NaN persists, so one late look finds it.
         if not (np.isfinite(losses).all() and np.isfinite(new.memory).all()):
             raise Diverged
         new.taken[0] += steps
-        return new, losses.reshape(steps, batch_size).sum(axis=1)
+        return replace(new, spare=spare), losses.reshape(steps, batch_size).sum(axis=1)
 
     def rates(self, state: State, steps: int, rows: int) -> Memory:
         return {
@@ -88,14 +89,14 @@ class Native(Runner):
         size, order = self._batches(rows)
         stride = Workspace(size, self.dtype, 1).buffer(self.chain.outputs).stride
         outputs = aligned(len(order) * stride, self.dtype, np.empty)
-        self._run("predict", size, order, {"state": state.memory, "outputs": outputs}, x=inputs)
+        self._run("predict", state, size, order, {"outputs": outputs}, x=inputs)
         flat = outputs.reshape(-1, stride)[:rows, : self.chain.outputs].copy()
         return values.split(flat, self.graph.cod.wires)
 
     def losses(self, state: State, data: Examples) -> Array:
         size, order = self._batches(data.rows)
-        given = {"state": state.memory, "losses": np.empty(len(order))}
-        self._run("losses", size, order, given, x=data.inputs, y=data.targets)
+        given = {"losses": np.empty(len(order))}
+        self._run("losses", state, size, order, given, x=data.inputs, y=data.targets)
         return given["losses"][: data.rows]
 
     def _batches(self, rows: int) -> tuple[int, np.ndarray]:
@@ -110,7 +111,10 @@ class Native(Runner):
         self._effort += steps * (15 * len(program.calls) + self.storage.size // 200)
         return self._effort <= _MOST_INTERPRETED
 
-    def _run(self, job: str, size: int, order: np.ndarray, given: Memory, **data: Batches) -> None:
+    def _run(
+        self, job: str, state: State, size: int, order: np.ndarray, given: Memory, **data: Batches
+    ) -> dict[Program, np.ndarray]:
+        """Run a job on the rows in `order`. Returns the scratch memory that it used."""
         widths = {"x": self.chain.inputs, "y": self.chain.outputs}
         rows = min(len(batch) for batches in data.values() for batch in batches)
         if not 0 <= order.min() <= order.max() < rows:
@@ -126,12 +130,13 @@ class Native(Runner):
         # `gather` looks a batch ahead.
         given["order"] = np.concatenate([order, order[:size]], dtype=np.int64)
         program, steps = self._program(job, size, threads()), len(order) // size
-        memory = program.memory(given)
+        memory = program.memory({**given, "state": state.memory}, state.spare.pop(program, None))
         if size == 1 and self.interprets(program, steps):
-            program.interpret(memory, 0, steps)
+            program.interpret(memory, (0, steps))
         else:
             shared = len(order) * self.storage.size >= _LEAST_SHARED
             program.run(memory, steps, threads() - 1 if shared else 0)
+        return {program: memory["scratch"]}
 
     def _write_program(self, job: str, rows: int, threads: int) -> Program:
         work = Workspace(rows, self.dtype, threads)

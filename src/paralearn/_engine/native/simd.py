@@ -198,13 +198,23 @@ def store(builder: Any, p: Any, i: Any, vector: Any) -> None:
     _store(builder, _at(builder, p, i), vector)
 
 
-@primitive(nothing)
-def prefetch(builder: Any, p: Any, i: Any) -> None:
-    """Start to read p[i] into the cache. It never faults, whatever the address."""
+def _prefetch(builder: Any, p: Any, i: Any, locality: int) -> None:
     address = builder.bitcast(builder.gep(p, [i]), cgutils.voidptr_t)
     signature = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+    builder.call(function, [address, _INT(0), _INT(locality), _INT(1)])
+
+
+@primitive(nothing)
+def prefetch(builder: Any, p: Any, i: Any) -> None:
+    """Start to read p[i] into the cache. It never faults, whatever the address."""
+    _prefetch(builder, p, i, 3)
+
+
+@primitive(nothing)
+def prefetch_once(builder: Any, p: Any, i: Any) -> None:
+    """The same, for numbers that will not be read again and so should evict nothing."""
+    _prefetch(builder, p, i, 0)
 
 
 @primitive(lambda vector: vector.dtype)

@@ -16,6 +16,9 @@ from .chain import Chain, Link
 
 _VECTOR_BYTES = 64
 
+#: How many edges ahead a kernel may look, to prefetch. A layer's indices run over by as many.
+AHEAD = 512
+
 
 def lanes_of(dtype: Any) -> int:
     return _VECTOR_BYTES // np.dtype(dtype).itemsize
@@ -87,7 +90,8 @@ class Bands:
         self._places = places.astype(np.min_scalar_type(self.size))
         spare = padded(layer.n, lanes)
         kind = np.uint16 if spare + lanes <= 2**16 else np.uint32
-        self.index = np.tile(np.arange(spare, spare + lanes).astype(kind), self.bias // lanes + 1)
+        spares = np.arange(spare, spare + lanes).astype(kind)
+        self.index = np.tile(spares, (self.bias + AHEAD) // lanes)
         self.index[places] = sources
 
     def write(self, memory: np.ndarray, weights: Tree) -> None:
@@ -113,6 +117,8 @@ class State:
     #: Each optimiser's count of steps when it was packed, and in one cell the steps taken since.
     counts: dict[str, int]
     taken: np.ndarray
+    #: The scratch memory of the last program to run, because new pages cost as much as a step.
+    spare: dict[Any, np.ndarray]
 
     def count(self, key: str) -> int:
         return min(self.counts[key] + int(self.taken[0]), LAST_COUNT)
@@ -147,7 +153,7 @@ class Storage:
                 shelf.form.write(memory[shelf.start + i * shelf.form.size :], tree)
             if "count" in optimizer:
                 counts[key] = int(optimizer["count"])
-        return State(memory, counts, np.zeros(1, np.int64))
+        return State(memory, counts, np.zeros(1, np.int64), {})
 
     def unpack(self, state: State) -> Params:
         params = {}
@@ -166,4 +172,4 @@ class Storage:
     def copy(self, state: State) -> State:
         memory = aligned(self.size, self.dtype, np.empty)
         memory[:] = state.memory
-        return State(memory, state.counts, state.taken.copy())
+        return State(memory, state.counts, state.taken.copy(), state.spare)
