@@ -1,0 +1,187 @@
+"""Lipschitz and smoothness bounds that compose over a diagram (Section 7.5).
+
+Norms are Euclidean. A function of z has the Lipschitz constant l and the smoothness s on a region
+if, there, |Df·v| ≤ l and |D²f(v, v)| ≤ s for every unit v. Each wire is bounded as a function of
+all that varies. Keeping a box's parameter apart from its input, and each row apart from the
+others, gives bounds that are tighter than those of `Bound`'s own `>>` and `@`.
+"""
+
+import functools
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._category import arrays
+from .._category.arrays import Array, Tree
+from .._category.boxes import Batch, Regroup
+from .._category.gradient import Gradient
+from .._category.graph import Graph
+from .._category.parameters import Params
+from .._category.sweep import Sweep
+from .._training import data as reading
+from .._training.model import Model
+from ._local_bounds import Local, local_bound
+
+
+@dataclass(frozen=True)
+class Bound:
+    """Constants for a function, jointly in its parameter and its input, on some region.
+
+    Either may be infinite; `unbounded` then names the parts that are the cause.
+    """
+
+    lipschitz: float
+    smoothness: float
+    unbounded: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("lipschitz", "smoothness"):
+            if getattr(self, name) != math.inf:
+                object.__setattr__(self, name, arrays.real_number(getattr(self, name), name))
+
+    def then(self, other: "Bound") -> "Bound":
+        """For f >> g, where g's region holds all that f gives on its own."""
+        reach = max(1.0, self.lipschitz)
+        bent = _times(other.smoothness, reach * reach) + _times(other.lipschitz, self.smoothness)
+        return Bound(_times(other.lipschitz, reach), bent, self.unbounded + other.unbounded)
+
+    def tensor(self, other: "Bound") -> "Bound":
+        larger = max(self.lipschitz, other.lipschitz), max(self.smoothness, other.smoothness)
+        return Bound(*larger, self.unbounded + other.unbounded)
+
+    __rshift__, __matmul__ = then, tensor
+
+
+def _times(a: float, b: float) -> float:
+    return a * b if a and b else 0.0
+
+
+class Varying(NamedTuple):
+    """Each row's constants for a wire. `sources` has a bit for each thing that it depends on."""
+
+    lipschitz: Array = 0.0
+    smoothness: Array = 0.0
+    sources: int = 0
+
+
+def together(wires: Iterable[Varying]) -> Varying:
+    def pair(a: Varying, b: Varying) -> Varying:
+        join = np.hypot if a.sources & b.sources else np.maximum
+        return Varying(join(a[0], b[0]), join(a[1], b[1]), a.sources | b.sources)
+
+    return functools.reduce(pair, wires, Varying())
+
+
+def row_norms(batches: Iterable[Array]) -> Array:
+    return np.sqrt(sum((np.asarray(x, float).reshape(len(x), -1) ** 2).sum(1) for x in batches))
+
+
+class Analysis:
+    """The boxes of a graph that vary, each with its own bound, about one parameter."""
+
+    def __init__(self, graph: Graph, params: Params, given: Any, inputs_vary: bool) -> None:
+        self.graph = graph
+        given = _read_given(graph, given)
+        self.inputs = [w for w in graph.inputs if inputs_vary and graph.wires[w].numeric]
+        self.varying = set(self.inputs)
+        self.locals: dict[int, Local | Bound] = {}
+        #: The parts with a kink, and those with no bound at all.
+        self.kinked: list[str] = []
+        self.unknown: list[str] = []
+        for i, (node, name) in enumerate(zip(graph.nodes, graph.names, strict=True)):
+            if not self.learns(i) and self.varying.isdisjoint(node.inputs):
+                continue
+            self.varying.update(node.outputs)
+            local: Local | Bound | None = given.get(name)
+            if local is None and isinstance(node.box, Gradient):
+                state = params.get(graph.keys[i] or "")
+                local = local_bound(node.box.function, node.box.weights(state))
+            elif local is None and isinstance(node.box, Regroup):
+                local = Local(1.0)
+            if local is None or local.lipschitz == math.inf:
+                self.unknown.append(name)
+                continue
+            if local.smoothness == math.inf:
+                self.kinked.append(name)
+            self.locals[i] = local
+
+    def learns(self, i: int) -> bool:
+        node = self.graph.nodes[i]
+        return not (node.box.stateless or node.frozen)
+
+    def outputs(self, values: dict[int, Tree], radius: float) -> Varying:
+        """The outputs' constants within `radius` of the centre, at which wires carry `values`."""
+        graph = self.graph
+        wires = {w: Varying(1.0, 0.0, 1 << n) for n, w in enumerate(self.inputs)}
+        bits = {key: 1 << n for n, key in enumerate(graph.owners, len(self.inputs))}
+        with np.errstate(all="ignore"):
+            for i, local in self.locals.items():
+                node = graph.nodes[i]
+                x = together(wires.pop(w, Varying()) for w in node.inputs)
+                own = bits[graph.keys[i] or ""] if self.learns(i) else 0
+                if isinstance(local, Bound):
+                    found = _joint(local, x, own)
+                else:
+                    size = row_norms(values[w] for w in node.inputs) if own and local.mixed else 0
+                    found = _apart(local, x, own, size + x.lipschitz * radius, radius)
+                wires.update(dict.fromkeys(node.outputs, found))
+            return together(wires.get(w, Varying()) for w in graph.outputs)
+
+
+def _joint(bound: Bound, x: Varying, own: int) -> Varying:
+    reach = together([x, Varying(float(bool(own)), 0.0, own)])
+    bent = bound.smoothness * reach.lipschitz**2 + bound.lipschitz * x.smoothness
+    return Varying(bound.lipschitz * reach.lipschitz, bent, reach.sources)
+
+
+def _apart(local: Local, x: Varying, own: int, size: Array, radius: float) -> Varying:
+    """The chain rule, for an input no longer than `size`."""
+    gain = local.lipschitz + (local.mixed * radius if own else 0)
+    lipschitz = gain * x.lipschitz
+    smoothness = local.smoothness * x.lipschitz**2 + gain * x.smoothness
+    if own:
+        # A unit step is shared between the parameter and the input, unless a tie moves both.
+        tied = own & x.sources
+        lipschitz = (np.add if tied else np.hypot)(
+            lipschitz, np.hypot(local.mixed * size, local.bias)
+        )
+        smoothness = smoothness + (2 if tied else 1) * local.mixed * x.lipschitz
+    return Varying(lipschitz, smoothness, x.sources | own)
+
+
+def _read_given(graph: Graph, given: Any) -> dict[str, Bound]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(b, Bound) for b in given.values()):
+        raise TypeError(f"given must map the names of parts to Bounds; got {given!r}")
+    for name in given:
+        if name not in graph.names:
+            graph.select(name)
+            raise ValueError(f"{name!r} is a group; give a Bound for each of its parts")
+    return dict(given)
+
+
+def bounds(
+    model: Model, X: Any, radius: float = 1.0, *, given: Mapping[str, Bound] | None = None
+) -> Bound:
+    """Bound a model's I, jointly in its trainable numbers p and its input a.
+
+    The region is all (p, a) within `radius` of (the model's parameter, a row of X). `given` has
+    your own bounds, by name, for parts that have none; they must hold on that region.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"bounds takes a Model, such as Model(f, params=p); got {model!r}")
+    radius = arrays.real_number(radius, "radius")
+    graph, dtype, params = model.learner.graph, model._trainer.dtype, model.params
+    inputs, rows = reading.read_inputs(graph, X, dtype)
+    analysis = Analysis(graph, params, given, inputs_vary=True)
+    names = tuple(n for n in graph.names if n in {*analysis.kinked, *analysis.unknown})
+    if analysis.unknown:
+        return Bound(math.inf, math.inf, names)
+    values = Sweep(graph, eager=True).values(params, inputs, Batch(rows, dtype))
+    largest = [float(np.max(each)) for each in analysis.outputs(values, radius)[:2]]
+    lipschitz, smoothness = (math.inf if math.isnan(each) else each for each in largest)
+    return Bound(lipschitz, math.inf if names else smoothness, names)

@@ -1,0 +1,104 @@
+"""Dreaming: iterating the request at a fixed parameter (Remark 2.2)."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._category import arrays, values
+from .._category.arrays import Array
+from .._category.boxes import Batch
+from .._category.graph import Graph
+from .._category.spaces import R, Wire
+from .._category.values import Batches
+from .._engine.choice import shared
+from .._engine.runner import Runner
+from .._training import data as reading
+from .._training.model import Model
+from ._iteration import Goal, Iteration, Limits
+
+# Ctrl-C and the check for NaN get their turn this often.
+_CHUNK = 100
+
+
+def dream(
+    model: Model,
+    X: Any,
+    Y: Any,
+    iterations: int = 100,
+    step: float = 1.0,
+    bounds: Any = None,
+) -> Any:
+    """The inputs that `model` would prefer, for the outputs Y: a ← a + step · (r(p, a, b) - a).
+
+    The request is read as a better input, whatever the model's error, so through gradient
+    learners this is gradient descent on each row. The model does not change.
+
+    Args:
+        X, Y: Rows, as for `fit`. The result is laid out as `predict` lays out its own.
+        step: 1 is the paper's a ← r(p, a, b). A wire of a `Set` takes its request whole.
+        bounds: `(low, high)` to clip to after each step, where each is None, a number, or an
+            array in the shape of one row or of all. For several wires, a list of such pairs.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"dream takes a Model, such as Model(f, params=p); got {model!r}")
+    iterations, step = (
+        arrays.whole_number(iterations, "iterations"),
+        arrays.real_number(step, "step"),
+    )
+    graph, dtype = model.learner.graph, model._trainer.dtype
+    data = reading.read_examples(graph, X, Y, dtype)
+    limits = _read_bounds(graph, bounds, data.inputs)
+    iterate = Iteration(graph, model.params, plain=model.explain().backend == "sweep")
+    size, pieces = shared(Runner, graph, dtype).most_rows(), []
+    for start in range(0, data.rows, size):
+        rows = slice(start, start + size)
+        inputs, targets, ends = arrays.take((data.inputs, data.targets, limits), rows)
+        batch = Batch(min(size, data.rows - start), dtype)
+        for done in range(0, iterations, _CHUNK):
+            turns = range(done, min(done + _CHUNK, iterations))
+            inputs = iterate(inputs, Goal(targets, ends, step), turns, batch)
+        pieces.append(inputs)
+    result = jax.tree.map(lambda *chunks: np.concatenate(chunks), *pieces)
+    return values.join(result) if result and graph.dom.is_vector else values.pack(result)
+
+
+def _read_bounds(graph: Graph, bounds: Any, inputs: Batches) -> Limits:
+    if bounds is None:
+        return (None,) * len(inputs)
+    items = (
+        isinstance(bounds, tuple | list)
+        and len(inputs) > 1
+        and any(isinstance(item, tuple | list) for item in bounds)
+    )
+    if items and len(bounds) != len(inputs):
+        raise ValueError(f"bounds has {len(bounds)} items, but there are {len(inputs)} input wires")
+    pairs = bounds if items else [bounds] * len(inputs)
+    return tuple(map(_read_pair, graph.dom, pairs, inputs))
+
+
+def _read_pair(wire: Wire, pair: Any, x: Array) -> tuple[Array, Array] | None:
+    if pair is None:
+        return None
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise ValueError(f"bounds must be a pair (low, high); got {pair!r:.80}")
+    if not isinstance(wire, R):
+        raise ValueError(f"{wire} cannot have bounds; give a list with None for that wire")
+    ends = []
+    for end, default in zip(pair, (-np.inf, np.inf), strict=True):
+        try:
+            end = arrays.real_array(default if end is None else end, x.dtype)
+        except ValueError as error:
+            raise ValueError(f"a bound {error}") from None
+        if end.shape not in ((), wire.shape, x.shape):
+            raise ValueError(f"a bound has shape {end.shape}, not (), {wire.shape} or {x.shape}")
+        if np.isnan(end).any():
+            raise ValueError("a bound has NaN; for no bound, use None or infinity")
+        ends.append(np.broadcast_to(end, x.shape))
+    low, high = ends
+    if len(outside := np.argwhere((x < low) | (x > high))):
+        at = tuple(outside[0])
+        raise ValueError(
+            f"X has {x[at]:g} at {arrays.place(at)}, outside its bounds [{low[at]:g}, {high[at]:g}]"
+        )
+    return low, high

@@ -1,0 +1,286 @@
+"""Permuting, widening and deepening a trained model (Section 7.4).
+
+Each keeps the function. It keeps the learning too when it is an isometry of weights onto a set
+that the gradient never leaves.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._category.arrays import Array, real_number, whole_number
+from .._category.gradient import Gradient
+from .._category.graph import Builder, Graph, Group, Node
+from .._category.layers import ACTIVATIONS, Activation, Dense
+from .._category.learn import Learner
+from .._category.optimizers import SGD, Adam
+from .._category.parameters import Params
+from .._category.spaces import R
+from .._category.wiring import identity
+from .._training.model import Model
+from ..para import activation, add, copy, dense
+from ..para._layers import Dropout
+from ._transport import Change, transport
+from ._two_morphisms import TwoMorphism
+
+
+class Growth(NamedTuple):
+    """A new model, and the 2-morphism that made it from the old one."""
+
+    model: Model
+    morphism: TwoMorphism
+
+    @property
+    def keeps(self) -> str:
+        """ "function", or "learning" if training the new model is sure to mirror the old."""
+        return self.morphism.keeps
+
+
+class Unsuited(ValueError):
+    """A layer cannot be grown."""
+
+
+def permute(model: Model, layer: str, order: Sequence[int]) -> Growth:
+    """Reorder the neurons of a hidden dense layer: new neuron i is old neuron `order[i]`."""
+    graph = graph_of(model)
+    path = hidden_path(graph, layer)
+    width = graph.nodes[path[0]].box.cod.size
+    index = [whole_number(i, "a neuron's position") for i in order]
+    if sorted(index) != list(range(width)):
+        raise ValueError(f"the order must list each of the {width} neurons of {layer!r} once")
+
+    def reorder(array: Array, axis: int, power: int, name: str) -> Array:
+        return np.take(array, index, axis)
+
+    return _grown(model, model.learner, _on_neurons(graph, path, reorder), _symmetric(graph, path))
+
+
+def widen(
+    model: Model,
+    layer: str,
+    width: int,
+    method: str = "fresh",
+    *,
+    noise: float = 0.5,
+    seed: int = 0,
+) -> Growth:
+    """Give a hidden dense layer `width` neurons. The old ones keep their places.
+
+    Args:
+        method: "fresh" adds neurons with random weights in and zero weights out. "split" copies
+            the old neurons in turn, and shares each outgoing weight among the copies. "zeros"
+            adds neurons whose weights are all zero, which never learn if σ(0) = 0.
+        noise: For "split", the relative spread of the shares. At 0 the copies stay equal.
+    """
+    graph = graph_of(model)
+    path = hidden_path(graph, layer)
+    first, last = (_function(graph.nodes[i]) for i in (path[0], path[-1]))
+    width = whole_number(width, f"the new width of {layer!r}", first.m + 1)
+    noise, seed = real_number(noise, "noise"), whole_number(seed, "seed")
+    if method not in ("fresh", "split", "zeros"):
+        raise ValueError(f"unknown method {method!r}; use 'fresh', 'split' or 'zeros'")
+    # The width is in the seed, so that widening twice does not draw the same neurons twice.
+    rng, extra = np.random.default_rng([seed, width]), width - first.m
+    scheme = "glorot" if first.scheme == "zeros" else first.scheme
+    fresh = Dense(first.n, width, scheme).init(int(rng.integers(2**31)))["W"][:, first.m :]
+    parents = np.arange(width) % first.m
+    copies = np.bincount(parents)[parents]
+    spread, sums = rng.normal(0, noise, (width, last.m)), np.zeros((first.m, last.m))
+    np.add.at(sums, parents, spread)
+    shares = (1 + spread - sums[parents] / copies[:, None]) / copies[:, None]
+
+    def extend(array: Array, axis: int, power: int, name: str) -> Array:
+        if method == "split":
+            # Each copy's incoming gradient is its share of the old one; its outgoing is the same.
+            factor = (1 if power else shares) if name == "out" else 1.0 / copies**power
+            return np.take(array, parents, axis) * factor
+        new = np.zeros_like(np.take(array, parents[:extra], axis))
+        if method == "fresh" and power == 2:  # From zero, Adam's first steps would be too long.
+            new += array.mean(axis, keepdims=True)
+        elif method == "fresh" and (power, name) == (0, "in"):
+            new += fresh
+        return np.concatenate([array, new], axis)
+
+    wires, nodes = list(graph.wires), list(graph.nodes)
+    for i in path:
+        sizes: dict[str, Any] = {"dom": R(width)}
+        if i in (path[0], path[-1]):
+            sizes = {"m" if i == path[0] else "n": width}
+        nodes[i] = _with_function(nodes[i], replace(_function(nodes[i]), **sizes))
+    for i in path[:-1]:
+        wires[nodes[i].outputs[0]] = R(width)
+    target = Learner.of(replace(graph, wires=tuple(wires), nodes=tuple(nodes)).validate())
+    silent = method == "zeros" and _symmetric(graph, path) and _keeps_zero(graph, path)
+    return _grown(model, target, _on_neurons(graph, path, extend), silent)
+
+
+def deepen(model: Model, layer: str, *, frozen: bool = False) -> Growth:
+    """Insert a layer that starts as the identity, after a hidden dense layer's activation.
+
+    After ReLU it is an identity matrix and another ReLU. After any other activation it is
+    h + tanh(h @ W + b), from W = 0 and b = 0. Its parts form the group `deeper`, numbered if that
+    name is taken. It keeps the learning only while it is `frozen`.
+    """
+    graph = graph_of(model)
+    at, after = activated(graph, layer)
+    space, relu = R(graph.nodes[at].box.cod.size), _function(graph.nodes[after]).function == "relu"
+    block = dense(space.size, space.size) >> activation("relu" if relu else "tanh", space)
+    if not relu:
+        block = copy(space) >> (identity(space) @ block) >> add(space)
+    rule = replace(
+        _gradient(graph.nodes[at]), reads=_gradient(graph.nodes[after]).reads, writes=None
+    )
+    inner = block.graph.map(lambda box: replace(rule, function=box))  # type: ignore[arg-type]
+    new = _inserted(graph, inner, after, graph.nodes[at], bool(frozen))
+    (key,) = new.owners.keys() - graph.owners.keys()
+
+    def change(trees: Params, power: int) -> Params:
+        eye = np.eye(space.size, dtype=np.float32) * (relu and not power)
+        start = {"W": eye, "b": np.zeros(space.size, np.float32)}
+        if power == 2 and new.owners[key].team >= 0:  # It takes on a count of steps never taken.
+            start = {name: zeros + trees[layer][name].mean() for name, zeros in start.items()}
+        return {key: start}
+
+    return _grown(model, Learner.of(new), change, frozen)
+
+
+def _grown(model: Model, target: Learner, change: Change, learning: bool) -> Growth:
+    source = model.learner
+    morphism = TwoMorphism(
+        source,
+        target,
+        lambda p: transport(source.graph, target.graph, p, change),
+        "learning" if learning else "function",
+    )
+    return Growth(morphism(model), morphism)
+
+
+def _on_neurons(graph: Graph, path: list[int], each: Callable[..., Array]) -> Change:
+    """Change every array that has an axis of the hidden neurons."""
+    first, last = graph.names[path[0]], graph.names[path[-1]]
+
+    def change(trees: Params, power: int) -> Params:
+        into, out = trees[first], trees[last]
+        return {
+            first: {"W": each(into["W"], 1, power, "in"), "b": each(into["b"], 0, power, "bias")},
+            last: {"W": each(out["W"], 0, power, "out"), "b": out["b"]},
+        }
+
+    return change
+
+
+def _inserted(graph: Graph, inner: Graph, after: int, like: Node, frozen: bool) -> Graph:
+    """`graph` with `inner` on the output of node `after`, in a group that renames no part."""
+    taken = {piece for name in graph.names for piece in name.split("/")}
+    names = ("deeper" if n == 1 else f"deeper_{n}" for n in range(1, len(taken) + 2))
+    group = Group(next(name for name in names if name not in taken), like.group)
+    builder = Builder(graph.dom)
+    builder.groups = [*graph.groups, group]
+    wires = dict(zip(graph.inputs, builder.inputs, strict=True))
+
+    def moved(i: int) -> int:
+        return i + len(inner.nodes) if i > after else i
+
+    for i, node in enumerate(graph.nodes):
+        inputs, outputs = tuple(wires[w] for w in node.inputs), builder.fresh(node.box.cod)
+        links = {"owner": moved(node.owner), "team": moved(node.team)}
+        builder.nodes.append(node._replace(inputs=inputs, outputs=outputs, **links))  # type: ignore[arg-type]
+        if i == after:
+            marked = inner.with_nodes(n._replace(frozen=frozen) for n in inner.nodes)
+            outputs = builder.graph(marked, outputs, len(graph.groups))
+            builder.nodes[i + 1 :] = [
+                n if n.box.stateless or frozen else n._replace(team=like.team)
+                for n in builder.nodes[i + 1 :]
+            ]
+        wires.update(zip(node.outputs, outputs, strict=True))
+    return builder.finish([wires[w] for w in graph.outputs]).validate()
+
+
+def graph_of(model: Any) -> Graph:
+    if not isinstance(model, Model):
+        raise TypeError(f"growth takes a Model, such as Model(f, params=p); got {model!r}")
+    return model.learner.graph
+
+
+def _gradient(node: Node) -> Gradient:
+    assert isinstance(node.box, Gradient)
+    return node.box
+
+
+def _function(node: Node) -> Any:
+    """A plain gradient learner's function. Other rules keep state that growth does not know."""
+    return node.box.function if type(node.box) is Gradient else None
+
+
+def _with_function(node: Node, function: Any) -> Node:
+    return node._replace(box=replace(_gradient(node), function=function))
+
+
+def _dense(graph: Graph, layer: str) -> int:
+    names = [n for n, node in zip(graph.names, graph.nodes, strict=True) if _is_dense(node)]
+    if layer not in names:
+        raise Unsuited(
+            f"{layer!r} is not a dense layer that Backprop trains; those are {names[:20]}"
+        )
+    return graph.names.index(layer)
+
+
+def _is_dense(node: Node) -> bool:
+    return isinstance(_function(node), Dense)
+
+
+def _next(graph: Graph, i: int, layer: str) -> int:
+    if (wire := graph.nodes[i].outputs[0]) not in graph.readers:
+        raise Unsuited(f"{layer!r} is not a hidden layer: its neurons are outputs")
+    return graph.readers[wire]
+
+
+def hidden_path(graph: Graph, layer: str) -> list[int]:
+    """The nodes from a dense layer to the next, between which each neuron stays apart."""
+    path = [_dense(graph, layer)]
+    while len(path) == 1 or not _is_dense(graph.nodes[path[-1]]):
+        path.append(_next(graph, path[-1], layer))
+        node = graph.nodes[path[-1]]
+        if not isinstance(_function(node), Dense | Activation | Dropout) or len(node.inputs) > 1:
+            raise Unsuited(
+                f"the neurons of {layer!r} feed {graph.names[path[-1]]!r}; only activations and "
+                "dropout may lie between a layer and the next dense one, all under Backprop"
+            )
+    for i in path:
+        if graph.keys[i] is not None and graph.keys.count(graph.keys[i]) > 1:
+            raise Unsuited(f"{graph.names[i]!r} is tied, so it cannot change alone")
+    return path
+
+
+def activated(graph: Graph, layer: str) -> tuple[int, int]:
+    """The nodes of a hidden dense layer and of its activation."""
+    at = _dense(graph, layer)
+    after = _next(graph, at, layer)
+    if (
+        not isinstance(_function(graph.nodes[after]), Activation)
+        or len(graph.nodes[after].inputs) > 1
+    ):
+        raise Unsuited(f"{layer!r} feeds {graph.names[after]!r}, not an activation of its own")
+    _next(graph, after, layer)
+    return at, after
+
+
+def _symmetric(graph: Graph, path: list[int]) -> bool:
+    """Whether learning is known to treat each neuron alike, and apart from the others."""
+    nodes = [graph.nodes[i] for i in path]
+    return all(
+        not isinstance(_function(node), Dropout)
+        and type(_gradient(node).optimizer) in (SGD, Adam)
+        and (node is nodes[0] or _gradient(node).writes is None)
+        for node in nodes
+    )
+
+
+def _keeps_zero(graph: Graph, path: list[int]) -> bool:
+    value = 0.0
+    for i in path[1:-1]:
+        sigma = _function(graph.nodes[i]).function
+        value = (ACTIVATIONS[sigma] if isinstance(sigma, str) else sigma)(value)
+    return bool(value == 0)

@@ -1,0 +1,178 @@
+"""Lenses: the learners whose P is trivial (Fong and Johnson, *Lenses and Learners*, 2019).
+
+Get is I: A → B, and put is r: A × B → A. A lens need obey none of these laws:
+
+    GetPut: put(a, get(a)) = a
+    PutGet: get(put(a, b)) = b
+    PutPut: put(put(a, b), b′) = put(a, b′)
+"""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._category import arrays, parameters
+from .._category.boxes import Batch, Part
+from .._category.learn import Learner
+from .._category.messages import Feedback, Request
+from .._category.registry import saveable
+from .._category.spaces import Set, Space, Wire
+from .._category.values import Batches
+from ._laws import Counterexample, Laws, draw, read_tolerance, same
+
+
+def lens(
+    dom: Space,
+    cod: Space,
+    get: Callable[[Any], Any],
+    put: Callable[[Any, Any], Any],
+    name: str = "lens",
+    *,
+    traceable: bool = False,
+) -> Learner:
+    """The learner with no parameter whose I is `get(a)` and whose r is `put(a, b)`.
+
+    With `traceable`, the two are written in `jax.numpy`, and are compiled.
+    """
+    if not callable(get) or not callable(put):
+        raise TypeError(f"the lens {name!r} needs functions for get and put")
+    return Learner(
+        dom,
+        cod,
+        implement=lambda _, a: get(a),
+        request=lambda _, a, b: put(a, b),
+        name=name,
+        traceable=traceable,
+    )
+
+
+@saveable("lens.field")
+@dataclass(frozen=True)
+class Field(Part):
+    dom: Set
+    key: str | int
+    cod: Wire
+    name: str = "field"
+    stateless = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.dom, Set):
+            raise TypeError(f"records lie on a wire such as Set('house'); got {self.dom!r}")
+        if not isinstance(self.key, str | int):
+            raise TypeError(f"a field's key must be text or a whole number; got {self.key!r}")
+        if not isinstance(self.cod, Wire) or not len(self.cod):
+            raise TypeError(f"a field lies on one wire, such as R(3); got {self.cod!r}")
+
+    def forward(self, state: None, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
+        found = [self._get(record) for record in inputs[0]]
+        found = [[value] if self._is_number(value) else value for value in found]
+        try:
+            output = self.cod.stack(found, batch.dtype)
+        except ValueError as error:
+            raise ValueError(f"the field {self.key!r} {error}") from None
+        if flaw := self.cod.flaw(output, True):
+            raise ValueError(f"the field {self.key!r} has {flaw}")
+        return (output,), inputs[0]
+
+    def backward(self, state: None, records: Any, feedback: Feedback) -> tuple[None, list[Request]]:
+        (asked,) = arrays.to_host(feedback.requests)
+        new = [self._put(record, self.cod.row(asked, i)) for i, record in enumerate(records)]
+        return None, [Request(self.dom.stack(new, None))]
+
+    def _is_number(self, value: Any) -> bool:
+        return getattr(self.cod, "shape", None) == (1,) and np.ndim(value) == 0
+
+    def _get(self, record: Any) -> Any:
+        # Only declared fields are read, because the key may come from a file.
+        known: Sequence[Any] = ()
+        if isinstance(record, Mapping):
+            if self.key in record:
+                return record[self.key]
+            known = list(record)
+        elif isinstance(self.key, int) and isinstance(record, tuple | list | np.ndarray):
+            known = range(len(record))
+            if self.key in known:
+                return record[self.key]
+        else:
+            known = getattr(record, "_fields", ())
+            if dataclasses.is_dataclass(record):
+                known = [field.name for field in dataclasses.fields(record)]
+            if self.key in known:
+                return getattr(record, str(self.key))
+        raise ValueError(
+            f"a record, of type {type(record).__name__}, has no field {self.key!r}; "
+            f"its fields are {list(known[:12])}"
+        )
+
+    def _put(self, record: Any, value: Any) -> Any:
+        value = value.item() if self._is_number(self._get(record)) else value
+        if dataclasses.is_dataclass(record) and not isinstance(record, type):
+            return dataclasses.replace(record, **{str(self.key): value})
+        if isinstance(record, tuple):
+            names = getattr(record, "_fields", None)
+            items = list(record)
+            items[self.key if isinstance(self.key, int) else record._fields.index(self.key)] = value  # type: ignore[attr-defined]
+            return tuple(items) if names is None else type(record)(*items)
+        if isinstance(record, np.ndarray):
+            new: Any = record.astype(object)  # Or an array of integers would round the value.
+        else:
+            new = copy.copy(record) if hasattr(record, "__setitem__") else dict(record)
+        new[self.key] = value
+        return new
+
+
+def field(record: Set, key: str | int, space: Wire, *, name: str = "field") -> Learner:
+    """The lens from a record onto one field. Its put returns a changed copy of the record.
+
+    Records may be mappings, dataclasses, named tuples or, with a position as `key`, sequences.
+    A field on R(1) or a circle may be a plain number.
+    """
+    return Learner.of(Field(record, key, space, name))
+
+
+def require_lens(f: Any, what: str) -> Learner:
+    if not isinstance(f, Learner):
+        raise TypeError(f"{what} must be a lens, a Learner with no parameter; got {f!r}")
+    if f.graph.owners:
+        raise ValueError(
+            f"{what} is not a lens, because {next(iter(f.graph.owners))!r} has a parameter; "
+            "Span.of(f).right is the lens of a learner"
+        )
+    return f
+
+
+def check_lens(
+    f: Learner,
+    sources: Sequence[Any] | None = None,
+    views: Sequence[Any] | None = None,
+    *,
+    samples: int = 20,
+    seed: int = 0,
+    tolerance: float | None = None,
+) -> Laws:
+    """Test GetPut, PutGet and PutPut on samples, keeping a counterexample to each that fails.
+
+    `sources` are values of `f.dom` and `views` of `f.cod`; both are random where they are left
+    out, which a `Set` does not allow.
+    """
+    require_lens(f, "check_lens's argument")
+    count, tolerance = arrays.whole_number(samples, "samples", 1), read_tolerance(tolerance)
+    rng, dtype = np.random.default_rng(seed), parameters.precision()
+    starts = draw(f.dom, sources, count, rng, dtype, "sources")
+    ends = draw(f.cod, views, 2 * count, rng, dtype, "views")
+    found: dict[str, Counterexample] = {}
+    for a, b, c in zip(starts, ends[::2], ends[1::2], strict=True):
+        put = f.request({}, a, b)
+        sides = {
+            "GetPut": ({"a": a}, f.request({}, a, f.implement({}, a)), a),
+            "PutGet": ({"a": a, "b": b}, f.implement({}, put), b),
+            "PutPut": ({"a": a, "b": b, "b′": c}, f.request({}, put, c), f.request({}, a, c)),
+        }
+        for law, case in sides.items():
+            if not same(*case[1:], tolerance):
+                found.setdefault(law, Counterexample(*case))
+    return Laws(("GetPut", "PutGet", "PutPut"), found)

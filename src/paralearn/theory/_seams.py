@@ -1,0 +1,46 @@
+"""Where a functor out of Learn would lose an inferred error.
+
+Inside a composite, a part writes its request in the error that the part in front reads. Spans
+and games pass bare requests, so they agree with the composite only if the part writes that same
+error when it stands alone.
+"""
+
+from .._category.boxes import Regroup
+from .._category.errors import Scaled
+from .._category.faults import CompositionError
+from .._category.gradient import Gradient
+from .._category.learn import Learner
+from .._category.plain import Plain
+from ._lenses import Field
+
+
+def in_series(first: Learner | None, second: Learner | None) -> Learner | None:
+    """The learner behind a composite of two images, if both have one."""
+    if first is None or second is None:
+        return None
+    whole = first >> second
+    graph, count = whole.graph, len(first.graph.nodes)
+    for name, node in zip(graph.names[count:], graph.nodes[count:], strict=True):
+        box = node.box
+        if isinstance(box, Regroup | Plain | Field) or (isinstance(box, Gradient) and box.writes):
+            continue
+        alone = box.reads.on_input() if isinstance(box, Gradient) else None
+        wires = list(node.inputs)
+        while wires:
+            i = graph.producers.get(wire := wires.pop())
+            if i is not None and isinstance(graph.nodes[i].box, Regroup):
+                wires.extend(graph.nodes[i].inputs)
+            elif i is not None and i < count:
+                reads, writes = graph.error_on(wire), graph.wires[wire].reads(alone)
+                # α spans a wire as its producer declared it.
+                if reads != writes or (isinstance(reads, Scaled) and wire not in node.inputs):
+                    raise CompositionError(
+                        f"{graph.names[i]!r} reads requests in another error ({reads.name}) or "
+                        f"scale than {name!r} writes them in when alone ({writes.name}); compose "
+                        "the learners first, or give the second an input_error"
+                    )
+    return whole
+
+
+def in_parallel(first: Learner | None, second: Learner | None) -> Learner | None:
+    return None if first is None or second is None else first @ second
