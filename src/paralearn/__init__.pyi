@@ -1,10 +1,12 @@
 from . import datasets as datasets
 from . import learners as learners
+from . import manifolds as manifolds
 from . import optimizers as optimizers
 from . import para as para
 from . import protocol as protocol
 from . import rules as rules
 from . import schedules as schedules
+from . import theory as theory
 from ._category.backprop import Backprop as Backprop
 from ._category.custom_error import CustomError as CustomError
 from ._category.faults import CompositionError as CompositionError

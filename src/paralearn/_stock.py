@@ -6,11 +6,13 @@ import importlib
 _MODULES = (
     "_category.levels",
     "learners",
+    "manifolds",
     "optimizers",
     "para",
     "protocol",
     "rules",
     "schedules",
+    "theory",
 )
 
 
