@@ -7,6 +7,7 @@ import pytest
 from engine.wirings import (
     ONE,
     assert_like_sweep,
+    assert_same_params,
     by_edges,
     by_scalars,
     by_vectors,
@@ -55,7 +56,7 @@ def merged_boxes(learner):
 def test_however_a_layer_is_wired_it_becomes_the_nnet_layer(learner):
     layer = plr.Implementation("tanh")(plr.NNet.full(3, 2))
     assert merged_boxes(learner) == list(layer.parts.values())
-    assert_like_sweep(learner)
+    assert_like_sweep(learner, {"backend": "native"})
 
 
 def test_layers_keep_their_own_optimisers_and_frozen_parts():
@@ -148,6 +149,16 @@ def test_parts_of_one_layer_that_have_taken_different_numbers_of_steps():
     params = thawing.fit(*rows_for(learner, 6), batch_size=3).params
     model = assert_like_sweep(learner, params=params)
     assert [model.params[key]["optimizer"]["count"] for key in ("scale", "scale_2")] == [6, 4]
+
+
+def test_a_column_of_its_own_for_each_wire():
+    learner = L(by_scalars(3, 2))
+    X, Y = rows_for(learner, 6)
+    columns = [tuple(column.copy() for column in array.T) for array in (X, Y)]
+    models = [plr.Model(learner, params=start_of(learner), backend="native") for _ in "ab"]
+    whole, apart = models[0].fit(X, Y, batch_size=3), models[1].fit(*columns, batch_size=3)
+    assert_same_params(apart.params, whole.params, 0)
+    assert apart.loss(*columns) == whole.loss(X, Y)
 
 
 def test_a_step_that_overflows_names_the_scalar_part():

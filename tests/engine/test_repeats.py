@@ -64,7 +64,8 @@ def test_a_change_of_step_starts_another_loop():
 
 def test_scalar_layers_are_merged_and_then_scanned():
     learner = L(chain([by_vectors(2, 2)] * 14))
-    assert_like_sweep(learner)
+    model = assert_like_sweep(learner)
+    assert len(model._trainer.now.runner._inner.graph.nodes) < 6
 
 
 def test_separate_learners_keep_their_own_coupling_optimisers():

@@ -19,7 +19,7 @@ from .._category.sweep import Sweep, all_finite
 from .._category.values import Batches
 from .program import Program
 from .runner import Diverged, Examples, Runner
-from .xla import stays_finite
+from .xla import most_rows, stays_finite
 
 Values = dict[int, Tree]
 
@@ -79,6 +79,7 @@ class Mixed(Runner):
         self.sweep = Sweep(graph)
         runs = itertools.groupby(self.sweep.everything, lambda i: graph.nodes[i].box.traceable)
         self._runs = [_Run(self.sweep, list(nodes), traceable) for traceable, nodes in runs]
+        self._most_rows = most_rows(graph)
         self._traced_keys = [key for key, node in graph.owners.items() if node.box.traceable]
         for run in self._runs:
             if run.traceable and run.returns:
@@ -132,6 +133,9 @@ class Mixed(Runner):
                 record(run, *run.backward(batch, own(run), *found, earlier))
         new.update(self.sweep.apply(state, changes[False]))
         return new, loss
+
+    def most_rows(self) -> int:
+        return self._most_rows
 
     def predict(self, state: Any, inputs: Batches, rows: int) -> Batches:
         values, _ = self._forward(self._runs, state, inputs, Batch(rows, self.dtype), keep=False)

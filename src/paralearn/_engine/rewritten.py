@@ -8,6 +8,7 @@ import numpy as np
 
 from .._category import values
 from .._category.arrays import Array
+from .._category.faults import NonFiniteError
 from .._category.parameters import Params
 from .._category.values import Batches
 from .rewrites.layered import Uneven
@@ -66,12 +67,22 @@ class Rewritten(Runner):
         if type(state) is _Aside:
             new, losses = state.runner.train(state.state, data, order, batch_size)
             return state._replace(state=new), losses
-        return self._inner.train(state, self._examples(data), order, batch_size)
+        inputs = _uncut(data.inputs) if self._joins_inputs else data.inputs
+        targets = _uncut(data.targets) if self._joins_outputs else data.targets
+        if inputs is not None and targets is not None:
+            return self._inner.train(state, Examples(inputs, targets, data.rows), order, batch_size)
+        # Join just these rows, and one more, so that one step runs the same program as many.
+        rows = self._examples(data.take(np.append(order, order[:1])))
+        return self._inner.train(state, rows, np.arange(len(order)), batch_size)
 
     def predict(self, state: Any, inputs: Batches, rows: int) -> Batches:
         if type(state) is _Aside:
             return state.runner.predict(state.state, inputs, rows)
-        outputs = self._inner.predict(state, _join(inputs) if self._joins_inputs else inputs, rows)
+        joined = _join(inputs) if self._joins_inputs else inputs
+        try:
+            outputs = self._inner.predict(state, joined, rows)
+        except NonFiniteError:  # The plain sweep names the part as it was written.
+            return Runner(self.graph, self.dtype).predict(self.unpack(state), inputs, rows)
         if self._joins_outputs:
             return values.split(jax.device_get(outputs[0]), self.graph.cod.wires)
         return outputs
@@ -79,7 +90,10 @@ class Rewritten(Runner):
     def losses(self, state: Any, data: Examples) -> Array:
         if type(state) is _Aside:
             return state.runner.losses(state.state, data)
-        return self._inner.losses(state, self._examples(data))
+        try:
+            return self._inner.losses(state, self._examples(data))
+        except NonFiniteError:
+            return Runner(self.graph, self.dtype).losses(self.unpack(state), data)
 
     def _examples(self, data: Examples) -> Examples:
         inputs = _join(data.inputs) if self._joins_inputs else data.inputs
@@ -87,5 +101,9 @@ class Rewritten(Runner):
         return Examples(inputs, targets, data.rows)
 
 
+def _uncut(batches: Batches) -> Batches | None:
+    return None if (whole := values.uncut(batches)) is None else (whole,)
+
+
 def _join(batches: Batches) -> Batches:
-    return (values.join(batches),)
+    return _uncut(batches) or (values.join(batches),)

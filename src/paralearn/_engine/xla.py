@@ -10,10 +10,13 @@ from .._category import arrays
 from .._category.arrays import Array, Tree
 from .._category.boxes import Batch
 from .._category.graph import Graph
+from .._category.layers import Sparse
 from .._category.parameters import Params
 from .._category.sweep import Sweep
 from .._category.values import Batches
 from .program import Program
+from .rewrites.circuit import Circuit
+from .rewrites.layered import PartlyBiased
 from .runner import Diverged, Examples, Runner
 
 _CHUNK_BYTES = 2**23
@@ -24,6 +27,19 @@ def stays_finite(old: Tree, new: Tree) -> Array:
     """Whether each array that was finite still is. NaN persists, so one late look finds it."""
     pairs = zip(arrays.floats(old), arrays.floats(new), strict=True)
     return jnp.array([jnp.isfinite(b).all() | ~jnp.isfinite(a).all() for a, b in pairs], bool).all()
+
+
+def most_rows(graph: Graph) -> int:
+    """As many rows as keep a forward pass small, counting the numbers inside boxes too."""
+    numbers = sum(wire.size for wire in graph.wires)
+    for node in graph.nodes:
+        function = getattr(node.box, "function", None)
+        function = function.affine if isinstance(function, PartlyBiased) else function
+        if isinstance(function, Sparse):
+            numbers += len(function.layer) // 4  # One layer's edges are live at a time.
+        elif isinstance(function, Circuit):
+            numbers += function.neurons + function.sources.shape[1]
+    return max(1, min(4096, 2**24 // max(1, numbers)))
 
 
 def _power_of_two(n: int) -> int:
@@ -50,6 +66,7 @@ class Compiled(Runner):
     def __init__(self, graph: Graph, dtype: Any) -> None:
         super().__init__(graph, dtype)
         self.sweep = Sweep(graph)
+        self._most_rows = most_rows(graph)
         self._train = Program(self._loop, self.place)
         self._predict = Program(lambda rows, state, xs: Runner.predict(self, state, xs, rows))
         self._losses = Program(
@@ -87,7 +104,7 @@ class Compiled(Runner):
         rows = data.inputs, data.targets
         row = sum(array[:1].nbytes for array in jax.tree.leaves(rows))
         fit = max(1, _CHUNK_BYTES // max(1, row * batch_size))
-        room = min(fit, _CHUNK_STEPS, _power_of_two(max(1, data.rows // batch_size)))
+        room = min(fit, _CHUNK_STEPS) if data.rows > batch_size else 1
         batches = order.reshape(-1, batch_size)
         results: list[tuple[Array, Array]] = []
         for start in range(0, len(batches), room):
@@ -117,6 +134,9 @@ class Compiled(Runner):
         start = state, jnp.zeros(shape[0], self.dtype)
         new, losses = jax.lax.fori_loop(np.int32(0), steps, body, start)
         return self.replicate((new, losses, stays_finite(state, new) & jnp.isfinite(losses).all()))
+
+    def most_rows(self) -> int:
+        return self._most_rows
 
     def predict(self, state: Any, inputs: Batches, rows: int) -> Batches:
         padded, size = self._pad(inputs, rows)

@@ -1,5 +1,7 @@
 """Neurons that lie in layers become the boxes of an `NNet`, which every back end runs best."""
 
+import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
@@ -7,14 +9,13 @@ from typing import Any, NamedTuple, cast
 import jax.numpy as jnp
 import numpy as np
 
-from ..._category.arrays import Array, Tree, to_host
+from ..._category.arrays import Array, Tree
 from ..._category.boxes import Batch, Function
 from ..._category.errors import Error
 from ..._category.gradient import Gradient
 from ..._category.graph import Builder
 from ..._category.layers import Activation, Dense, Layer, Sparse, activation_name
 from ..._category.optimizers import SGD, Adam
-from ..._category.spaces import R
 from ..._category.values import Batches
 from .network import ONE, Network
 from .rewrite import Layout
@@ -62,7 +63,6 @@ class Scalars:
         return {"weights": weights, "optimizer": optimizer}
 
     def unpack(self, state: Tree) -> list[Tree]:
-        state = to_host(state)
         columns = {
             name: [np.asarray(own)] * len(self.keys) if name == "count" else self._split(own)
             for name, own in state["optimizer"].items()
@@ -73,11 +73,11 @@ class Scalars:
         ]
 
     def _join(self, scalars: list[Array]) -> Tree:
-        weights, biases = np.split(np.concatenate(scalars), [np.prod(self.shape)])
-        return {"W": weights.reshape(self.shape[::-1]).T.copy(), "b": biases}
+        flat, size = np.concatenate(scalars), math.prod(self.shape)
+        return {"W": flat[:size].reshape(self.shape[::-1]).T.copy(), "b": flat[size:]}
 
     def _split(self, layer: Tree) -> list[Array]:
-        return list(np.concatenate([layer["W"].T.ravel(), layer["b"]])[:, None])
+        return list(np.concatenate([np.asarray(layer["W"]).T.ravel(), layer["b"]])[:, None])
 
 
 class Level(NamedTuple):
@@ -101,6 +101,9 @@ def as_layers(network: Network, levels: list[list[int]]) -> list[Level] | None:
         layers.append(layer)
         before = values
     return layers
+
+
+_dense = functools.lru_cache(maxsize=16)(Dense)
 
 
 def _layer(network: Network, before: list[int], values: list[int]) -> Level | None:
@@ -130,7 +133,7 @@ def _layer(network: Network, before: list[int], values: list[int]) -> Level | No
         return None
     n, m = len(before), len(values)
     full = len(pairs) == n * m
-    affine = Dense(n, m) if full else Sparse(Layer(n, m, np.array(pairs)[:, ::-1]))
+    affine = _dense(n, m) if full else Sparse(Layer(n, m, np.array(pairs)[:, ::-1]))
     function = affine if len(biases) == m else PartlyBiased(affine, tuple(biases))
     return Level(
         function, activation, part, frozen, Scalars(keys, (n, m) if full else (len(pairs),))
@@ -141,11 +144,15 @@ def write_layers(
     builder: Builder, wires: Sequence[int], layers: list[Level], error: Error
 ) -> tuple[Sequence[int], dict[int, Layout]]:
     layouts: dict[int, Layout] = {}
+    known: dict[Any, list[Gradient]] = {}
     for affine, activation, part, frozen, layout in layers:
         layouts[len(builder.nodes)] = layout
-        sigma = Activation(activation, R(affine.cod.size), activation_name(activation))
-        for function in (affine, sigma):
-            wires = builder.box(Gradient(function, part.step, part.optimizer, error), wires)
+        if (key := (affine, id(activation), id(part))) not in known:
+            sigma = Activation(activation, affine.cod, activation_name(activation))
+            functions = [affine] if activation == "identity" else [affine, sigma]
+            known[key] = [Gradient(f, part.step, part.optimizer, error) for f in functions]
+        for box in known[key]:
+            wires = builder.box(box, wires)
             builder.nodes[-1] = builder.nodes[-1]._replace(frozen=frozen)
     return wires, layouts
 
