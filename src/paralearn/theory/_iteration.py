@@ -96,7 +96,8 @@ class _Run:
         return _only(values, self.outputs), (values, residuals)
 
     def _backward(self, batch: Batch, params: Params, kept: Any, messages: Any) -> Any:
-        self.sweep.backward(self.nodes, params, *kept, messages, batch)
+        values, residuals = kept
+        self.sweep.backward(self.nodes, params, values, residuals, messages, batch)
         return _only(messages, self.inputs)
 
 
