@@ -103,7 +103,7 @@ def test_training_stops_on_the_same_step_as_the_sweep(fault, size, either_way):
     )
     learner = L(f)
     X, Y = np.full((12, 2), 0.1, np.float32), np.ones((12, 1), np.float32)
-    X[7], Y[7] = {"loss": (1, 1e30), "weights": ((1e30, -1e30), 1e15), "squashed": (3e38, 1)}[fault]
+    X[7], Y[7] = {"loss": (1, 1e30), "weights": ((1e30, -1e30), 1e9), "squashed": (3e38, 1)}[fault]
     outcomes = []
     for backend in ("sweep", "native"):
         model = plr.Model(learner, 0, learner.from_vector(np.float32([1, 1, 1])), backend=backend)

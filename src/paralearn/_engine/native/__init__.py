@@ -19,10 +19,12 @@ __all__ = ["Native", "preference", "refusal"]
 
 # Smaller epochs than these would be over before the kernels had loaded. Work is weights × rows.
 _LEAST_STEPS = _LEAST_ROWS = 1000
-_LEAST_SPARSE_WORK = 2**22
+_LEAST_EDGES, _LEAST_SPARSE_WORK = 2**16, 2**22
 _LEAST_DENSE_WORK = 2**28
 # A dense step of more work than this is better spread over all of a machine's cores, as XLA does.
 _MOST_DENSE_STEP = 2**27
+# The kernels pad each layer to a whole vector, which wastes most of a tiny network's batch.
+_FEW_WEIGHTS, _MANY_ROWS = 256, 64
 # How many times its edges a sparse layer may take up once it is padded.
 _MOST_PADDING = 8
 
@@ -40,7 +42,7 @@ def preference(graph: Graph, job: "Job") -> tuple[bool, str]:
         return False, "a few nodes have most of the edges, which suits the native kernels badly"
     if job.rows == 1:
         return True, "a single row takes less time than a call to XLA"
-    if edges * job.rows >= _LEAST_SPARSE_WORK:
+    if edges >= _LEAST_EDGES or edges * job.rows >= _LEAST_SPARSE_WORK:
         return True, "the layers are sparse, where XLA is weak"
     heavy = job.rows >= _LEAST_ROWS and dense * job.rows >= _LEAST_DENSE_WORK
     if not heavy and job.rows < _LEAST_STEPS * job.batch_size:
@@ -49,6 +51,8 @@ def preference(graph: Graph, job: "Job") -> tuple[bool, str]:
         return True, "it learns one row at a time, where XLA is weak"
     if not job.training or dense * job.batch_size > _MOST_DENSE_STEP:
         return False, "it is large matrix products, where XLA is strong"
+    if dense < _FEW_WEIGHTS and job.batch_size >= _MANY_ROWS:
+        return False, "its layers are too narrow to fill a vector, and XLA fills them with rows"
     return True, "its steps are short enough for XLA's overhead to show"
 
 

@@ -1,7 +1,8 @@
 """The kernels of dense and sparse layers, laid out as `storage` describes.
 
 Those that learn add `rate` times the gradient to `out` and `bias`. For plain gradient descent
-these are the weights themselves; for the other optimisers they collect the gradient.
+these are the weights themselves; for the other optimisers they collect the gradient. The
+gradient is formed before it is scaled, so that it overflows on the same step as in the sweep.
 """
 
 from typing import Any
@@ -70,11 +71,13 @@ def dense_learn(width: int) -> Any:
         length: int,
         stride: int,
     ) -> None:
+        scale = rate[0]
         for j in range(0, length, width * lanes(out)):
-            step = rate[0] * load_wide(slope, j, width)
-            store(bias, j, load_wide(bias, j, width) + step)
+            slopes = load_wide(slope, j, width)
+            store(bias, j, load_wide(bias, j, width) + scale * slopes)
             for i in range(n):
-                store(out, i * stride + j, load_wide(out, i * stride + j, width) + x[i] * step)
+                at = i * stride + j
+                store(out, at, load_wide(out, at, width) + scale * (x[i] * slopes))
 
     return kernel
 
@@ -112,24 +115,23 @@ def sparse_backward(far: bool, requests: bool, learns: bool) -> Any:
         starts: Integers,
         count: int,
     ) -> None:
-        size = lanes(w)
+        size, scale = lanes(w), rate[0]
         if requests:
             for i in range(0, length, size):
                 store(back, i, zeros(w, 1))
         for band in range(count):
             slopes = load(slope, band * size)
-            step = rate[0] * slopes
             for k in range(starts[band], starts[band + 1], size):
                 if far:
                     prefetch_once(w, k + AHEAD)
                     prefetch_once(index, k + AHEAD)
                 terms = load(w, k) * slopes
                 if learns:
-                    store(out, k, load(out, k) + pick(x, index, k) * step)
+                    store(out, k, load(out, k) + scale * (pick(x, index, k) * slopes))
                 if requests:
                     scatter(back, index, k, terms)
             if learns:
-                store(bias, band * size, load(bias, band * size) + step)
+                store(bias, band * size, load(bias, band * size) + scale * slopes)
 
     return kernel
 

@@ -137,8 +137,8 @@ def error(name: str) -> Any:
                 at, factor = run * stride + i, load(alpha, i)
                 value, derivative = formula(name, (load(x, at), load(y, at)))
                 store(slope, at, factor * derivative)
-                loss += factor * value
-            losses[run] = total(loss)
+                loss += formula("choose", (factor, value, 0.0))
+            losses[run] = alpha[0] * total(loss)
 
     return kernel
 

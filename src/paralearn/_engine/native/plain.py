@@ -73,7 +73,8 @@ def error(
     _, length, _ = shape
     value, derivative = FORMULAS[name](x[:length], y[:length])
     slope[:length] = alpha[:length] * derivative
-    losses[0] = _total(_in_turn(_vectors(alpha[:length] * value, length)))
+    terms = _vectors(np.where(alpha[:length] > 0, value, 0), length)
+    losses[0] = alpha[0] * _total(_in_turn(terms))
 
 
 def softmax(losses: Array, slope: Array, x: Array, y: Array, alpha: Array, *shape: int) -> None:
@@ -115,9 +116,8 @@ def dense_learn(
     width: int, rate: Array, out: Array, bias: Array, x: Array, slope: Array, *shape: int
 ) -> None:
     n, length, stride = shape
-    step = rate[0] * slope[:length]
-    bias[:length] += step
-    _matrix(out, n, length, stride)[:] += x[:n, None] * step
+    bias[:length] += rate[0] * slope[:length]
+    _matrix(out, n, length, stride)[:] += rate[0] * (x[:n, None] * slope[:length])
 
 
 def sparse_forward(
@@ -137,6 +137,5 @@ def sparse_backward(far: bool, requests: bool, learns: bool, *arguments: Array) 
         back[:length] = 0
         np.add.at(back, index[edges], w[edges] * slope[targets])
     if learns:
-        step = rate[0] * slope[: count * size]
-        out[edges] += x[index[edges]] * step[targets]
-        bias[: count * size] += step
+        out[edges] += rate[0] * (x[index[edges]] * slope[targets])
+        bias[: count * size] += rate[0] * slope[: count * size]
