@@ -1,5 +1,6 @@
 """Whether two learners are equivalent (Section 2), and whether a rule is a functor."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
@@ -16,6 +17,7 @@ from .._category.para import Para
 from .._category.parameters import Params
 from .._category.spaces import Space
 from .._category.values import Batches
+from ..rules._rule import OneLayerWarning
 from . import samples
 from .contents import contents, difference
 from .report import WHOLE, Failure, Report, Skipped
@@ -225,7 +227,9 @@ def is_functor(
         else:
             laws["series"] = rule(whole), rule(f) >> rule(g)
         laws["parallel"] = rule(f @ g), rule(f) @ rule(g)
-    laws = {"collapse": (rule(whole), rule(Para.of(_Opaque(whole, seed)))), **laws}
+    with warnings.catch_warnings(action="ignore", category=OneLayerWarning):
+        collapsed = rule(Para.of(_Opaque(whole, seed)))
+    laws = {"collapse": (rule(whole), collapsed), **laws}
     failures = []
     for law, (left, right) in laws.items():
         report = equivalent(left, right, translate=_same_numbers(left, right, seed), seed=seed)

@@ -1,6 +1,5 @@
 """Direct feedback alignment, as a diagram: it needs no path that the wires do not show."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,8 @@ import numpy as np
 
 from .._category import arrays
 from .._category.arrays import Array, Tree
-from .._category.boxes import Batch, Function, Part
+from .._category.backprop import Backprop
+from .._category.boxes import Batch, Function, Part, Regroup
 from .._category.errors import Error
 from .._category.graph import Graph, Node
 from .._category.layers import draw_weights, shapes
@@ -44,7 +44,7 @@ class DirectFeedback(Rule):
         tapped = _with_taps(f.graph, layers[len(layers) - len(f.graph.nodes) :])
         if len(tapped.outputs) == len(f.cod):
             return plain
-        graph = super().__call__(Para.of(tapped)).graph
+        graph = Backprop.__call__(self, Para.of(tapped)).graph
         return Learner.of(_with_last_part(graph, len(f.cod), self.error))
 
 
@@ -140,21 +140,33 @@ def _with_taps(graph: Graph, layers: Sequence[bool]) -> Graph:
 
 def _with_last_part(graph: Graph, count: int, error: Error) -> Graph:
     """End the taps, which follow the first `count` outputs."""
+    outputs, taps = graph.outputs[:count], graph.outputs[count:]
+    # An error spans a wire as its producer declared it, so the last joins and splits come after.
+    declared, late = set(outputs), set()
+    for i, node in reversed(list(enumerate(graph.nodes))):
+        if isinstance(node.box, Regroup) and declared.issuperset(node.outputs):
+            declared = declared.difference(node.outputs).union(node.inputs)
+            late.add(i)
     # A wire that no part touches is read by whatever comes in front, so it stays bare.
     ends = [
         w
-        for w in graph.outputs[:count]
-        if w in graph.producers and _is_real(graph.wires[w], graph.names[graph.producers[w]])
+        for w in sorted(declared.intersection(graph.producers))
+        if _is_real(graph.wires[w], graph.names[graph.producers[w]])
     ]
     if not ends:
         raise ValueError("direct feedback needs an output of real numbers to take its slope from")
-    taps = graph.outputs[count:]
     cod, hidden = (Space.of([graph.wires[w] for w in some]) for some in (ends, taps))
     new = {w: len(graph.wires) + i for i, w in enumerate(ends)}
-    last = Node(Broadcast(cod, hidden, error), (*ends, *taps), tuple(new.values()))
-    return dataclasses.replace(
-        graph,
-        wires=(*graph.wires, *cod.wires),
-        nodes=(*graph.nodes, last),
-        outputs=tuple(new.get(w, w) for w in graph.outputs[:count]),
+
+    def renamed(wires: Sequence[int]) -> tuple[int, ...]:
+        return tuple(new.get(w, w) for w in wires)
+
+    early = [i for i in range(len(graph.nodes)) if i not in late]
+    places = {-1: -1} | {i: place for place, i in enumerate(early)}
+    first, final = ([graph.nodes[i] for i in some] for some in (early, sorted(late)))
+    nodes = (
+        *(node._replace(owner=places[node.owner], team=places[node.team]) for node in first),
+        Node(Broadcast(cod, hidden, error), (*ends, *taps), tuple(new.values())),
+        *(node._replace(inputs=renamed(node.inputs)) for node in final),
     )
+    return Graph((*graph.wires, *cod.wires), nodes, graph.groups, graph.inputs, renamed(outputs))

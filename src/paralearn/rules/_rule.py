@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import operator
+import warnings
 from collections.abc import Sequence
 from dataclasses import InitVar, dataclass
 from typing import Any, cast
@@ -16,8 +17,11 @@ from .._category.backprop import Backprop
 from .._category.boxes import Batch, Function, Part
 from .._category.errors import Alpha
 from .._category.gradient import Gradient, trained
+from .._category.graph import Graph
+from .._category.learn import Learner
 from .._category.messages import Feedback, Message
 from .._category.optimizers import StepSize
+from .._category.para import Para
 from .._category.registry import saveable
 from .._category.sweep import like
 from .._category.values import Batches
@@ -74,12 +78,41 @@ class Rule(Backprop):
         """The rule's own next state."""
         return layer.state
 
+    def __call__(self, f: Para) -> Learner:
+        learner = super().__call__(f)
+        if type(self).request is not Rule.request:
+            _announce_depth(f.graph, type(self).__name__)
+        return learner
+
     def part(self, function: Function) -> Part:
         if function.stateless:
             return super().part(function)
         # A state with nothing to train, such as dropout's, gets the exact rule.
         rule = self if arrays.floats(function.template()) else Rule()
         return Ruled(function, self.step, self.optimizer, self.error, rule=rule)
+
+
+class OneLayerWarning(UserWarning):
+    """A box seems to hold several layers, between which a rule cannot act."""
+
+
+def _announce_depth(graph: Graph, rule: str) -> None:
+    """Inside a box the gradient is exact, which must not pass for the rule's own work."""
+    templates = parameters.templates(graph)
+    for name, key, node in zip(graph.names, graph.keys, graph.nodes, strict=True):
+        weights = arrays.floats(templates[key]) if key is not None and not node.frozen else []
+        if weights and cast(Function, node.box).deep:
+            raise ValueError(
+                f"{rule} cannot reach between the layers inside {name!r}, and would only "
+                "backpropagate through them. Give that part Backprop, and compose the learners"
+            )
+        if sum(len(array.shape) > 1 for array in weights) > 1:
+            warnings.warn(
+                f"{rule} treats {name!r} as one layer, so it backpropagates inside it. If it has "
+                "several layers, make each a Para and join them with >>",
+                OneLayerWarning,
+                stacklevel=3,
+            )
 
 
 @jax.tree_util.register_static
