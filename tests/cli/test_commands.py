@@ -69,6 +69,7 @@ def test_it_beats_the_linear_baseline_and_prints_both(paralearn, rings):
     assert scores["linear"]["accuracy"] == pytest.approx(linear)
     assert scores["model"]["accuracy"] > 0.95 > 0.8 > linear
     assert re.search(rf"linear baseline +{linear:.1%}", rings.stdout)
+    assert "baseline did better" not in rings.stdout
     assert "epoch 1/40" in rings.stderr
     assert not Path("rings.plr.checkpoint").exists()
 

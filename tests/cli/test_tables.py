@@ -97,6 +97,8 @@ SAVED = {
     "sep line": lambda: "sep=;\n" + text(delimiter=";"),
     "empty rows": lambda: text().replace("\n", "\n\n,,,,,\n  \n", 3),
     "totals": lambda: text() + "Total,,1,2,,\n",
+    "footnotes": lambda: text() + "\nSource: the shop\nPrices in dollars,,,,,\n",
+    "spaces around quotes": lambda: text(quoting=csv.QUOTE_ALL).replace('","', '" , "'),
     "spaces": lambda: text().replace(",", " , "),
     "upper case": lambda: text().upper(),
     "mixed case": lambda: text().replace("kept", "KEPT", 2).replace("Oslo", "oslo ", 3),

@@ -75,7 +75,10 @@ def train(
     target: Annotated[
         str | None, Option("--target", "-t", metavar="COLUMN", help="The column to predict.")
     ] = None,
-    task: Annotated[Task | None, Option(help="By default the target's values decide.")] = None,
+    task: Annotated[
+        Task | None,
+        Option(metavar="NAME", help="classification or regression; else the values decide."),
+    ] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
     json: Json = False,
     ignore: Annotated[

@@ -35,12 +35,15 @@ def stock_learner(recipe: Recipe, dom: plr.R, cod: plr.R, task: str, rows: int) 
         add(para.activation("relu", space))
     if not space.is_vector:
         add(para.flatten(space))
+    # A smooth network that starts at zero passes near the linear fit first, so that early stopping
+    # can keep that fit where the rows are few and noisy.
+    activation, init = ("relu", "glorot") if task == "classification" else ("silu", "zeros")
     for width in recipe.widths:
         add(para.dense(space.size, width), space.size * width)
-        add(para.activation("relu", space))
+        add(para.activation(activation, space))
         if recipe.dropout:
             add(para.dropout(space, recipe.dropout))
-    add(para.dense(space.size, cod.size, name="output"), space.size * cod.size)
+    add(para.dense(space.size, cod.size, init=init, name="output"), space.size * cod.size)
     if weights > limits.WEIGHTS:
         raise Refusal(
             f"the model would have {weights:,} weights, past the limit of {limits.WEIGHTS:,}. "

@@ -50,6 +50,12 @@ def baselines(data: Dataset, card: Card) -> dict[str, np.ndarray]:
     return {"linear": linear, "constant": np.full(len(x_test), constant)}
 
 
+def linear_is_better(card: Card) -> bool:
+    metric, sign = ("accuracy", 1) if isinstance(card.target, Classes) else ("rmse", -1)
+    own, linear = (sign * (card.scores[who][metric] or 0) for who in ("model", "linear"))
+    return linear > own
+
+
 def score_table(card: Card) -> list[list[str]]:
     """A row of headings, and then one for the model and each baseline."""
     metrics = [name for name in _METRICS if name in card.scores.get("model", {})]

@@ -17,7 +17,7 @@ from .._data.text import Refusal, counted, encodable
 from .card import KEY, Card
 from .files import check_outputs
 from .recipe import Recipe, locate
-from .scores import baselines, score, score_table
+from .scores import baselines, linear_is_better, score, score_table
 from .terminal import Terminal
 
 _SAMPLE_ROWS = 16
@@ -78,6 +78,10 @@ def run(
     epochs = f"Trained for {counted(len(model.history), 'epoch')}, and kept epoch {best}."
     terminal.say(epochs, "", f"On {counted(len(predicted), 'test row')}:")
     terminal.table(score_table(card))
+    if linear_is_better(card) and recipe.widths and not recipe.channels:
+        terminal.say(
+            "The linear baseline did better on these rows. --widths 0 trains such a model."
+        )
     terminal.say("", f"Saved the model as {out}.")
     if report is not None:
         sample = train[0][:_SAMPLE_ROWS], train[1][:_SAMPLE_ROWS]

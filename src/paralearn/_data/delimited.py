@@ -71,6 +71,9 @@ class Delimited:
         )
 
     def _parse(self, lines: Iterable[str], separator: str, strict: bool) -> Iterator[Row]:
+        # The reader allows spaces before a quoted cell, but not after it.
+        padding = re.compile(rf'" +(?=[{separator}\n]|$)')
+        lines = (padding.sub('"', line) if '" ' in line else line for line in lines)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
         start = 1
         try:

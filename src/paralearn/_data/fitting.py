@@ -43,6 +43,8 @@ def training_table(path: Path, form: Format, roles: Roles) -> Dataset:
 
     kinds = [_kind(c, forced.get(p), form) for p, c in zip(places, columns, strict=True)]
     target_kind = _kind(target, "number" if roles.task == "regression" else None, form)
+    if target_kind.name == "identifier" and target_kind.remark:  # Mostly numbers: find the others.
+        target_kind = _kind(target, "number", form)
     conventions = Conventions(table, form)
     conventions.observe([target_kind, *kinds])
     fitted, y, rows = _fit_target(where, target, target_kind, conventions, roles, notes)
@@ -110,19 +112,19 @@ def _fit_target(
     if roles.task != "classification" and kind.name in ("date", "identifier"):
         held = "dates" if kind.name == "date" else "text that seldom repeats"
         raise Refusal(
-            f"{where} holds {held}, which is neither classes nor numbers. {kind.remark}".strip()
-            + " If these are classes, pass --task classification"
+            f"{where} holds {held}, which is neither classes nor numbers. "
+            "If these are classes, pass --task classification"
         )
     if roles.task != "classification" and kind.readings is not None:
         y = conventions.of["number"].values(kind.readings, CORRECT)
         if roles.task == "regression" or not are_classes(column.name, y):
             rows = split_rows(where, np.zeros(len(y), int), roles.test_size, roles.seed)
             train = y[rows.train]
-            if not np.ptp(train):
+            if not np.ptp(train) or not train.std():
                 raise Refusal(f"{where} is {train[0]:g} in every training row")
             notes.append(f"Regression: {name} is a number, from {y.min():g} to {y.max():g}.")
             return Quantity(name=column.name, mean=train.mean(), scale=train.std()), y, rows
-        hint = " (--task regression takes them as quantities)"
+        hint = " (--task regression takes them as quantities)" * (len(np.unique(y)) > 2)
     labels = Labels.of(column.text(), roles.keep_case)
     check_classes(where, labels)
     rows = split_rows(where, labels.codes, roles.test_size, roles.seed)

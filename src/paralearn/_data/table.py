@@ -142,27 +142,43 @@ class _Grid(Table):
             ]
         self.notes += [f"Skipped {counted(n, kind)}." for kind, n in self._skipped.items()]
 
+    def _body(self) -> Iterator[Row]:
+        """The rows under the header, less empty ones and any footnotes."""
+        # Alone on its line, "" is how programs write a one-column table's missing value.
+        missing = [""] if self.separator and len(self._header) == 1 else None
+        footnotes: list[Row] = []
+        after_gap = False
+        for line, cells in self._source.rows():
+            if line <= self._start:
+                continue
+            if is_empty(cells) and cells != missing:
+                self._skipped["empty row"] += 1
+                after_gap = True
+            elif cells == self._header:
+                self._skipped["repeated header"] += 1
+            elif after_gap and len(footnotes) < SAMPLE_ROWS and self._is_prose(cells):
+                footnotes.append((line, cells))
+            else:
+                yield from (*footnotes, (line, cells))
+                footnotes, after_gap = [], False
+        if footnotes:
+            self.notes.append(f"Skipped the notes from {self._unit} {footnotes[0][0]} on.")
+
+    def _is_prose(self, cells: list[str]) -> bool:
+        first, *others = [cell.strip() for cell in cells if cell.strip()] or [""]
+        return len(self.names) > 1 and not others and " " in first
+
     def _data(self) -> Iterator[Row]:
         """The rows of data, each with a cell under every name."""
         last: Row | None = None
         widths: set[int] = set()
         totals = 0
-        for line, cells in self._source.rows():
-            if line <= self._start:
-                continue
-            # Alone on its line, "" is how programs write a one-column table's missing value.
-            if is_empty(cells) and not (
-                self.separator and cells == [""] and len(self._header) == 1
-            ):
-                self._skipped["empty row"] += 1
-            elif cells == self._header:
-                self._skipped["repeated header"] += 1
-            else:
-                widths = widths or {len(self._header), len(cells)}
-                if last is not None:
-                    totals += _is_total(last[1])
-                    yield last
-                last = line, self._fitted(line, cells, widths)
+        for line, cells in self._body():
+            widths = widths or {len(self._header), len(cells)}
+            if last is not None:
+                totals += _is_total(last[1])
+                yield last
+            last = line, self._fitted(line, cells, widths)
         if last is not None and not totals and _is_total(last[1]) and len(self.names) > 1:
             self.notes.append(f"Skipped the totals on {self._unit} {last[0]}.")
         elif last is not None:

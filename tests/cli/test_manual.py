@@ -1,0 +1,41 @@
+"""docs/command.md, run from top to bottom."""
+
+import re
+import sys
+from pathlib import Path
+
+from typer.main import get_command
+
+from paralearn._cli import app
+from paralearn._data import limits
+
+PAGE = (Path(__file__).parents[2] / "docs" / "command.md").read_text(encoding="utf-8")
+
+
+def test_its_commands_run(paralearn, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    printed = ""
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.M | re.S):
+        if language == "sh":
+            for line in code.splitlines():
+                assert line.startswith("paralearn ")
+                printed += paralearn(line.removeprefix("paralearn ")).stdout
+        elif file := re.match(r"# (\w+\.py)\n", code):
+            Path(file[1]).write_text(code, encoding="utf-8")
+        elif language == "python":
+            exec(code, {})
+        else:  # Sample output, whose figures may differ between machines.
+            for line in code.splitlines():
+                assert _shape(line) in _shape(printed)
+
+
+def _shape(text):
+    return re.sub(r"[\d. ]+", " ", text).strip()
+
+
+def test_it_has_every_flag_and_limit():
+    commands = get_command(app).commands.values()
+    flags = {name for command in commands for p in command.params for name in p.opts}
+    assert not [flag for flag in flags if flag.startswith("--") and flag not in PAGE]
+    stated = [value for name, value in vars(limits).items() if name.isupper()]
+    assert not [value for value in stated if f"{value:,}" not in PAGE]
