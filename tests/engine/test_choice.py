@@ -16,6 +16,8 @@ HOST = plr.Learner(R(2), R(2), implement=lambda p, a: a, request=lambda p, a, b:
 def test_a_forced_back_end_that_cannot_run_the_learner_says_why():
     with pytest.raises(ValueError, match=r"the native back end cannot run this learner: .*'host'"):
         plr.Model(NET >> HOST, backend="native")
+    with pytest.raises(ValueError, match="the merged wiring around part 'scale' is not a dense"):
+        plr.Model(L(by_vectors(3, 2, biased=False)), backend="native")
     with pytest.raises(ValueError, match="unknown backend 'gpu'; use one of auto, native, xla"):
         plr.Model(NET, backend="gpu")
 
@@ -44,7 +46,7 @@ def test_a_long_explanation_is_cut_short():
 def test_small_networks_go_to_the_kernels_unless_the_default_device_is_not_the_cpu(monkeypatch):
     model = plr.Model(NET)
     assert model.explain(batch_size=1, rows=10**6).backend == "native"
-    monkeypatch.setattr(choice, "_default_platform", lambda: "gpu")
+    monkeypatch.setattr(choice, "default_platform", lambda: "gpu")
     explanation = model.explain(batch_size=1, rows=10**6)
     assert (explanation.backend, explanation.reason) == ("xla", "JAX's default device is a GPU")
 

@@ -17,7 +17,7 @@ from .rewrites.rewrite import Rewrite
 from .rewritten import Rewritten
 from .runner import Runner
 from .sharded import Sharded
-from .xla import Compiled
+from .xla import Compiled, default_platform
 
 BACKENDS = ("auto", "native", "xla", "sweep")
 
@@ -109,7 +109,7 @@ def _plan(graph: Graph, job: Job, layers: bool) -> _Plan:
         graph.cache["merged", layers] = merge_neurons(graph, layers)
     merged: Rewrite = graph.cache["merged", layers]
     if job.backend == "native":
-        if refusal := native.refusal(merged.graph, job.dtype):
+        if refusal := _refusal(merged, job):
             raise ValueError(f"the native back end cannot run this learner: {refusal}")
         return _Plan(native.Native, merged, asked)
     if job.devices is not None:
@@ -118,7 +118,7 @@ def _plan(graph: Graph, job: Job, layers: bool) -> _Plan:
     elif job.backend == "xla":
         reason = asked
     else:
-        natively, reason = _natively(merged.graph, job)
+        natively, reason = _natively(merged, job)
         if natively:
             return _Plan(native.Native, merged, reason)
     if "scanned" not in merged.graph.cache:
@@ -152,18 +152,17 @@ def _check(graph: Graph, job: Job) -> None:
         )
 
 
-def _natively(graph: Graph, job: Job) -> tuple[bool, str]:
+def _refusal(merged: Rewrite, job: Job) -> str | None:
+    return merged.reword(native.refusal(merged.graph, job.dtype) or "") or None
+
+
+def _natively(merged: Rewrite, job: Job) -> tuple[bool, str]:
     """Whether the kernels get a job that is left to us, and why."""
-    if (platform := _default_platform()) != "cpu":
+    if (platform := default_platform()) != "cpu":
         return False, f"JAX's default device is a {platform.upper()}"
-    if refusal := native.refusal(graph, job.dtype):
+    if refusal := _refusal(merged, job):
         return False, f"the native kernels do not apply: {refusal}"
-    return native.preference(graph, job)
-
-
-def _default_platform() -> str:
-    device = jax.config.jax_default_device or jax.default_backend()  # type: ignore[attr-defined]
-    return device if isinstance(device, str) else str(device.platform)
+    return native.preference(merged.graph, job)
 
 
 def _too_large(graph: Graph) -> str | None:

@@ -15,6 +15,7 @@ from .._category import arrays
 from .._category.arrays import Array, Tree
 from .._category.graph import Graph
 from .._category.parameters import Params
+from .._category.sweep import Sweep
 from .._category.values import Batches
 from .runner import Examples
 from .xla import Compiled, gather
@@ -29,6 +30,7 @@ class _Replicas(NamedTuple):
 class Sharded(Compiled):
     def __init__(self, graph: Graph, dtype: Any, devices: tuple[Any, ...]) -> None:
         super().__init__(graph, dtype)
+        self.sweep = Sweep(graph)  # As written: its products are not laid out for one CPU.
         self._devices, self._mesh = devices, Mesh(np.array(devices), ("rows",))
         self._whole = self._sharding()
         self._alone = self._whole.is_fully_addressable

@@ -17,6 +17,7 @@ from .._category.values import Batches
 from .program import Program
 from .rewrites.circuit import Circuit
 from .rewrites.layered import PartlyBiased
+from .rewrites.products import lay_out_products
 from .runner import Diverged, Examples, Runner
 
 _CHUNK_BYTES = 2**23
@@ -27,6 +28,11 @@ def stays_finite(old: Tree, new: Tree) -> Array:
     """Whether each array that was finite still is. NaN persists, so one late look finds it."""
     pairs = zip(arrays.floats(old), arrays.floats(new), strict=True)
     return jnp.array([jnp.isfinite(b).all() | ~jnp.isfinite(a).all() for a, b in pairs], bool).all()
+
+
+def default_platform() -> str:
+    device = jax.config.jax_default_device or jax.default_backend()  # type: ignore[attr-defined]
+    return device if isinstance(device, str) else str(device.platform)
 
 
 def most_rows(graph: Graph) -> int:
@@ -65,7 +71,7 @@ class Compiled(Runner):
 
     def __init__(self, graph: Graph, dtype: Any) -> None:
         super().__init__(graph, dtype)
-        self.sweep = Sweep(graph)
+        self.sweep = Sweep(lay_out_products(graph) if default_platform() == "cpu" else graph)
         self._most_rows = most_rows(graph)
         self._train = Program(self._loop, self.place)
         self._predict = Program(lambda rows, state, xs: Runner.predict(self, state, xs, rows))

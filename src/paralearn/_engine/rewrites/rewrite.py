@@ -1,5 +1,6 @@
 """A rewritten graph, and the way between its parameters and the original's."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -57,6 +58,17 @@ class Rewrite:
     layouts: dict[str, Layout] = field(default_factory=dict)
     #: What became of each part that was replaced.
     notes: dict[str, str] = field(default_factory=dict)
+    #: For each new part, the first of those that it replaces.
+    origins: dict[str, str] = field(default_factory=dict)
+
+    def reword(self, text: str) -> str:
+        """A remark on the new graph, in the names that the user knows."""
+
+        def origin(found: re.Match[str]) -> str:
+            name = self.origins.get(found[1])
+            return f"the merged wiring around part {name!r}" if name else "the joining of its wires"
+
+        return re.sub(r"^part '(/\w+)'", origin, text)
 
     def pack(self, params: Params) -> Params:
         params = dict(params)
@@ -76,14 +88,16 @@ class Rewrite:
         if not starts:
             return self
         graph, layouts, notes = self.graph, dict(self.layouts), dict(self.notes)
-        builder = Builder(graph.dom)
+        builder, origins = Builder(graph.dom), dict(self.origins)
         wires = dict(zip(graph.inputs, builder.inputs, strict=True))
         names: list[str] = []
         places, i = {-1: -1}, 0
         while i < len(graph.nodes):
             if patch := starts.get(i):
+                first = next(filter(None, graph.keys[i : patch.nodes.stop]), graph.names[i])
                 for j in range(len(patch.body.nodes)):
                     names.append(f"/{kind}_{len(names)}")  # No part's own name starts with "/".
+                    origins[names[-1]] = first
                     if j in patch.layouts:
                         layouts[names[-1]] = patch.layouts[j]
                 made = builder.graph(patch.body, [wires[w] for w in patch.inputs])
@@ -99,7 +113,7 @@ class Rewrite:
             names.append(graph.names[i])
             i += 1
         result = labelled(builder, (wires[w] for w in graph.outputs), names)
-        return replace(self, graph=result, layouts=layouts, notes=notes)
+        return replace(self, graph=result, layouts=layouts, notes=notes, origins=origins)
 
 
 def boundary(nodes: Sequence[Node]) -> tuple[list[int], list[int]]:
