@@ -11,7 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from .._category.arrays import Array, is_traced, namespace, place, whole_number
+from .._category.arrays import Array, is_traced, namespace, place, real_array, whole_number
 from .._category.errors import STOCK, Error, Quadratic, Scaled, row_sums
 from .._category.registry import saveable
 from .._category.spaces import R, Wire
@@ -105,8 +105,8 @@ class Torus(Manifold):
         return batch - math.tau * namespace(batch).round(batch / math.tau)
 
     def batch(self, data: Any, dtype: Any) -> Array:
-        column = self.n == 1 and len(getattr(data, "shape", ())) == 1
-        return super().batch(np.asarray(data)[:, None] if column else data, dtype)
+        array = real_array(data, dtype)
+        return super().batch(array[:, None] if self.n == array.ndim == 1 else array, dtype)
 
     def flaw(self, batch: Array, missing: bool) -> str | None:
         if flaw := super().flaw(batch, missing):

@@ -36,7 +36,8 @@ def dream(
 
     Args:
         X, Y: Rows, as for `fit`. The result is laid out as `predict` lays out its own.
-        step: 1 is the paper's a ← r(p, a, b). A wire of a `Set` takes its request whole.
+        step: 1 is the paper's a ← r(p, a, b). Behind a `Set`, it applies to the first
+            numbers that are read from it.
         bounds: `(low, high)` to clip to after each step, where each is None, a number, or an
             array in the shape of one row or of all. For several wires, a list of such pairs.
     """
@@ -66,11 +67,7 @@ def dream(
 def _read_bounds(graph: Graph, bounds: Any, inputs: Batches) -> Limits:
     if bounds is None:
         return (None,) * len(inputs)
-    items = (
-        isinstance(bounds, tuple | list)
-        and len(inputs) > 1
-        and any(isinstance(item, tuple | list) for item in bounds)
-    )
+    items = isinstance(bounds, list) and len(inputs) > 1
     if items and len(bounds) != len(inputs):
         raise ValueError(f"bounds has {len(bounds)} items, but there are {len(inputs)} input wires")
     pairs = bounds if items else [bounds] * len(inputs)

@@ -13,7 +13,7 @@ from .._category.arrays import Array, Tree
 from .._category.boxes import Batch
 from .._category.faults import NonFiniteError
 from .._category.graph import Graph
-from .._category.messages import Message, as_request, as_slope, recut
+from .._category.messages import Message, Slope, as_request, as_slope, recut
 from .._category.parameters import Params
 from .._category.spaces import Wire
 from .._category.sweep import Sweep, all_finite
@@ -32,6 +32,40 @@ class Goal(NamedTuple):
     targets: Batches
     limits: Limits
     step: float
+
+
+class _Requests(Sweep):
+    """A sweep for requests alone.
+
+    A set has no part of a step to take. So where numbers are first read from inputs that are
+    sets, as by a lens onto a record's field, the request on those numbers is shortened instead.
+    """
+
+    def __init__(self, graph: Graph, eager: bool = False) -> None:
+        super().__init__(graph, requests=True, updates=False, eager=eager)
+        sets = {w for w in graph.inputs if not graph.wires[w].numeric}
+        self._first: set[int] = set()
+        for node in graph.nodes:
+            if node.inputs and sets.issuperset(node.inputs):
+                for w in node.outputs:
+                    (self._first if graph.wires[w].numeric else sets).add(w)
+
+    def back(
+        self,
+        nodes: Sequence[int],
+        params: Params,
+        kept: Any,
+        messages: Any,
+        batch: Batch,
+        step: Any,
+    ) -> None:
+        graph, (values, residuals) = self.graph, kept
+        for i in reversed(nodes):
+            for w in self._first.intersection(graph.nodes[i].outputs):
+                if step != 1 and arrays.floats(values[w]):
+                    slope = as_slope(messages[w], values[w], graph.wires[w], graph.error_on(w))
+                    messages[w] = Slope(_times(step, slope))
+            self.backward([i], params, values, residuals, messages, batch)
 
 
 class Iteration:
@@ -57,13 +91,15 @@ class Iteration:
                 with contextlib.suppress(NonFiniteError):
                     return self._finite(loop.run(params, inputs, goal, turns, batch))
             # After a failure, this is the replay that names the part at fault.
-            sweep = Sweep(self.graph, requests=True, updates=False, eager=True)
+            sweep = _Requests(self.graph, eager=True)
             try:
                 for turn in turns:
                     values = dict(zip(self.graph.inputs, inputs, strict=True))
                     kept = sweep.forward(sweep.everything, self.params, values, batch)
                     messages, now = sweep.ask(goal.targets), batch._replace(repeat=turn)
-                    sweep.backward(sweep.everything, self.params, values, kept, messages, now)
+                    sweep.back(
+                        sweep.everything, self.params, (values, kept), messages, now, goal.step
+                    )
                     asked = [messages[w] for w in self.graph.inputs]
                     inputs = self._finite(_advance(self.graph, inputs, arrays.to_host(asked), goal))
             except NonFiniteError as error:
@@ -83,7 +119,7 @@ class Iteration:
 class _Run:
     """Consecutive nodes that are all traceable, and then compiled, or all on the host."""
 
-    def __init__(self, sweep: Sweep, nodes: list[int], traceable: bool) -> None:
+    def __init__(self, sweep: _Requests, nodes: list[int], traceable: bool) -> None:
         self.sweep, self.nodes, self.traceable = sweep, nodes, traceable
         graph = sweep.graph
         self.keys = [key for i in nodes if (key := graph.keys[i]) is not None]
@@ -95,9 +131,8 @@ class _Run:
         residuals = self.sweep.forward(self.nodes, params, values, batch)
         return _only(values, self.outputs), (values, residuals)
 
-    def _backward(self, batch: Batch, params: Params, kept: Any, messages: Any) -> Any:
-        values, residuals = kept
-        self.sweep.backward(self.nodes, params, values, residuals, messages, batch)
+    def _backward(self, batch: Batch, params: Params, kept: Any, messages: Any, step: Any) -> Any:
+        self.sweep.back(self.nodes, params, kept, messages, batch, step)
         return _only(messages, self.inputs)
 
 
@@ -107,7 +142,7 @@ class _Loop:
     def __init__(self, source: Graph, layers: bool) -> None:
         self.rewrite = scan_repeats(merge_neurons(source, layers))
         graph = self.rewrite.graph
-        self._sweep = sweep = Sweep(graph, requests=True, updates=False)
+        self._sweep = sweep = _Requests(graph)
         runs = itertools.groupby(sweep.everything, lambda i: graph.nodes[i].box.traceable)
         self._runs = [_Run(sweep, list(nodes), traceable) for traceable, nodes in runs]
         self._compiled = Program(self._loop)
@@ -121,22 +156,22 @@ class _Loop:
         if self.rewrite.graph.traceable:
             return arrays.to_host(self._compiled(batch, params, x, goal, len(turns)))
         for turn in turns:
-            asked = arrays.to_host(self._messages(params, x, goal.targets, batch, turn))
+            asked = arrays.to_host(self._messages(params, x, goal, batch, turn))
             x = _advance(self.rewrite.source, x, asked, goal)
         return x
 
     def _loop(self, batch: Batch, params: Params, start: Batches, goal: Goal, count: int) -> Any:
         def once(_: Array, x: Batches) -> Batches:
-            asked = self._messages(params, x, goal.targets, batch, 0)
+            asked = self._messages(params, x, goal, batch, 0)
             return _advance(self.rewrite.source, x, asked, goal)
 
         return jax.lax.fori_loop(0, count, once, start)
 
     def _messages(
-        self, params: Params, inputs: Batches, targets: Batches, batch: Batch, turn: int
+        self, params: Params, inputs: Batches, goal: Goal, batch: Batch, turn: int
     ) -> Sequence[Message]:
         # A rewrite may join all of the inputs, or all of the outputs, into one wire.
-        source, graph = self.rewrite.source, self.rewrite.graph
+        source, graph, targets = self.rewrite.source, self.rewrite.graph, goal.targets
         joined = len(graph.inputs) != len(inputs)
         values = dict(zip(graph.inputs, [join(inputs)] if joined else inputs, strict=True))
         trail = []
@@ -153,7 +188,7 @@ class _Loop:
         for run, kept in reversed(trail):
             now = batch if run.traceable else batch._replace(repeat=turn)
             messages |= run.backward(
-                now, _only(params, run.keys), kept, _only(messages, run.outputs)
+                now, _only(params, run.keys), kept, _only(messages, run.outputs), goal.step
             )
         asked = [messages[w] for w in graph.inputs]
         return recut(asked, source.dom.wires) if joined else asked
@@ -168,12 +203,15 @@ def _advance(graph: Graph, inputs: Batches, messages: Sequence[Message], goal: G
     return tuple(_moved(*each, goal.step) for each in wires)
 
 
+def _times(step: Any, slope: Tree) -> Tree:
+    return jax.tree.map(lambda g: step * g if arrays.is_float(g) else g, slope)
+
+
 def _moved(wire: Wire, x: Tree, message: Message, limits: Any, step: Any) -> Tree:
     if not arrays.floats(x):
         return as_request(message, x, wire, None)
     error = wire.reads(None)
-    slope = as_slope(message, x, wire, error)
-    slope = jax.tree.map(lambda g: step * g if arrays.is_float(g) else g, slope)
+    slope = _times(step, as_slope(message, x, wire, error))
     if isinstance(wire, Manifold):  # A step may be of any length, unlike a request.
         return wire.exp(x, wire.tangent(x, -slope))
     x = error.request(x, slope)

@@ -41,15 +41,14 @@ class Span:
         if not isinstance(f, Learner):
             raise TypeError(f"Span.of takes a Learner; got {f!r}")
         apex = Set(f"P × {f.dom}")
+
+        def learn(point: Any, b: Any) -> Any:
+            p, a = _pair(point)
+            return f.update(p, a, b), f.request(p, a, b)
+
         span = Span(
-            lens(apex, f.dom, lambda s: s[1], lambda s, a: (s[0], a), "left"),
-            lens(
-                apex,
-                f.cod,
-                lambda s: f.implement(*s),
-                lambda s, b: (f.update(s[0], s[1], b), f.request(s[0], s[1], b)),
-                "right",
-            ),
+            lens(apex, f.dom, lambda s: _pair(s)[1], lambda s, a: (_pair(s)[0], a), "left"),
+            lens(apex, f.cod, lambda s: f.implement(*_pair(s)), learn, "right"),
         )
         span._learner = f
         return span
@@ -83,6 +82,12 @@ class Span:
 
     def __repr__(self) -> str:
         return f"<Span {self.dom} <- {self.apex} -> {self.cod}>"
+
+
+def _pair(point: Any) -> tuple[Any, Any]:
+    if not isinstance(point, tuple | list) or len(point) != 2:
+        raise ValueError(f"a point of a learner's span is a pair (p, a); got {point!r:.80}")
+    return point[0], point[1]
 
 
 def _span(other: Any) -> Span:
