@@ -2,7 +2,6 @@
 
 import statistics
 import tracemalloc
-import warnings
 from collections.abc import Callable, Iterator
 
 import jax
@@ -71,7 +70,7 @@ def _scikit_learn(problem: peers.Problem):
 
     hidden = [len(layer.b) for layer in problem.layers[:-1]]
     settings = {"solver": "sgd", "momentum": 0, "alpha": 0, "learning_rate_init": problem.step}
-    return MLPRegressor(hidden, activation="logistic", **settings).fit(problem.X, problem.Y)
+    return MLPRegressor(hidden_layer_sizes=hidden, activation="logistic", **settings)
 
 
 def calls() -> Iterator[Row]:
@@ -81,8 +80,7 @@ def calls() -> Iterator[Row]:
     matrices = [(a[None], b[None]) for a, b in pairs]
     params, network, step = peers.jax_step(problem)
     network, step = jax.jit(network), jax.jit(step, donate_argnums=0)
-    with warnings.catch_warnings(action="ignore"):  # It has not converged, and need not.
-        rival = _scikit_learn(problem)
+    rival = _scikit_learn(problem)
 
     def each(call: Callable, examples: list) -> Callable[[], None]:
         def run() -> None:

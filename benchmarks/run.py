@@ -10,11 +10,12 @@ import platform
 import re
 from pathlib import Path
 
+import composition
 import jax
 import networks
 from harness import Row
 
-BENCHMARKS = {**networks.BENCHMARKS}
+BENCHMARKS = {**networks.BENCHMARKS, **composition.BENCHMARKS}
 
 
 def hardware() -> str:
