@@ -107,31 +107,41 @@ class Plan:
 
 
 def _propagate(
-    tiles: Tiles, weights: Array, sums: Array, finish: Callable[[Array, Array], Array]
-) -> tuple[Array, Array]:
-    """Each unit's sum, and its value `finish(sum, unit)`, as arrays of shape (units, rows)."""
+    tiles: Tiles,
+    weights: Array,
+    sums: Array,
+    finish: Callable[[Array, Array], Array],
+    other: Array | None = None,
+) -> Tree:
+    """Each unit's sum and its value `finish(sum, unit)`, as arrays of shape (units, rows).
 
-    def add_tile(carry: tuple[Array, Array], tile: Tree) -> tuple[Tree, None]:
+    Also, by tile and edge, the dot product of the source's value with `other` at the target.
+    """
+
+    def add_tile(carry: tuple[Array, Array], tile: Tree) -> Tree:
         (sums, values), (weights, sources, targets, units) = carry, tile
-        sums = sums.at[targets].add(values[sources] * weights[:, None])
-        return (sums, values.at[units].set(finish(sums[units], units))), None
+        sent = values[sources]
+        sums = sums.at[targets].add(sent * weights[:, None])
+        products = None if other is None else jnp.sum(sent * other[targets], axis=1)
+        return (sums, values.at[units].set(finish(sums[units], units))), products
 
     start = sums, finish(sums, jnp.arange(len(sums)))
-    return jax.lax.scan(add_tile, start, (jnp.pad(weights, (0, 1))[tiles.edges], *tiles[1:]))[0]
+    return jax.lax.scan(add_tile, start, (jnp.pad(weights, (0, 1))[tiles.edges], *tiles[1:]))
 
 
 def _forward(box: "Levels", weights: Array, start: Array) -> tuple[Array, Tree]:
-    sums, values = _propagate(box.plan.tiles[0], weights, start, box.activate)
+    (sums, values), _ = _propagate(box.plan.tiles[0], weights, start, box.activate)
     return values, (weights, sums, values)
 
 
 # Differentiating the loop itself would touch every unit once per tile.
 def _backward(box: "Levels", kept: Tree, slopes: Array) -> tuple[Array, Array]:
-    (weights, sums, values), plan = kept, box.plan
+    (weights, sums, values), tiles = kept, box.plan.tiles[1]
     pullback = jax.vjp(lambda z: box.activate(z, jnp.arange(len(z))), sums)[1]
     (rates,) = pullback(jnp.ones_like(sums))
-    _, slopes = _propagate(plan.tiles[1], weights, slopes, lambda g, units: g * rates[units])
-    return jnp.sum(values[plan.sources] * slopes[plan.targets], axis=1), slopes
+    (_, slopes), products = _propagate(tiles, weights, slopes, lambda g, at: g * rates[at], values)
+    places = np.argsort(tiles.edges, axis=None)[: len(weights)]
+    return products.ravel()[places], slopes
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

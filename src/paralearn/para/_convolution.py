@@ -162,7 +162,7 @@ class Conv(Function):
         if math.prod(self._shape[:-1]) > _MOST_COPIED:
             return (_correlate(self.windows, inputs[0], state["W"]) + state["b"],)
         sums = _copy_windows(self.windows, inputs[0]) @ state["W"].reshape(-1, self.channels)
-        return (sums.reshape(batch.rows, *self.cod.shape) + state["b"],)
+        return (sums.reshape(batch.rows, *self.windows.grid, -1) + state["b"],)
 
     # The flat order is that of the dense layer that is applied to each window.
 
