@@ -117,6 +117,9 @@ def read_rows(
     try:
         batches = []
         items = _per_wire(space, data, 2, dtype)
+        cut = len(space) > 1 and not isinstance(data, tuple | list)
+        if cut and all(type(wire) is R for wire in space):
+            return tuple(items)  # The columns of one matrix, whose shape is already checked.
         for index, (wire, item) in enumerate(zip(space, items, strict=True)):
             if columns and wire.is_vector:
                 item = _as_matrix(wire, item, dtype, errors[index] if errors else None)
