@@ -29,15 +29,24 @@ class Vector(types.Type):
     """`width` vectors of floats, end to end."""
 
     def __init__(self, dtype: Any, width: int = 1) -> None:
-        self.dtype, self.lanes = dtype, width * lanes_of(dtype.name)
-        super().__init__(f"Vector({dtype}, {self.lanes})")
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Vector({dtype}, {width})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
-        element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, kind.lanes))
+        one = ir.VectorType(manager.lookup(kind.dtype).get_value_type(), lanes_of(kind.dtype.name))
+        # Not one long vector, which LLVM handles badly unless its length is a power of two.
+        super().__init__(manager, kind, one if kind.width == 1 else ir.ArrayType(one, kind.width))
+
+
+def _parts(builder: Any, wide: Any) -> list[Any]:
+    return cgutils.unpack_tuple(builder, wide) if isinstance(wide.type, ir.ArrayType) else [wide]
+
+
+def _joined(builder: Any, parts: list[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else cgutils.pack_array(builder, parts)
 
 
 def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
@@ -86,8 +95,8 @@ def _dtype(element: Any) -> np.dtype[Any]:
     return np.dtype(np.float32 if element == ir.FloatType() else np.float64)
 
 
-def _kind(p: Any, width: int = 1) -> Any:
-    return ir.VectorType(p.type.pointee, width * lanes_of(_dtype(p.type.pointee)))
+def _kind(p: Any) -> Any:
+    return ir.VectorType(p.type.pointee, lanes_of(_dtype(p.type.pointee)))
 
 
 def _at(builder: Any, p: Any, i: Any, stride: Any = None, times: int = 0) -> Any:
@@ -96,8 +105,8 @@ def _at(builder: Any, p: Any, i: Any, stride: Any = None, times: int = 0) -> Any
     return builder.gep(p, [builder.mul(stride, i.type(times))], inbounds=True) if times else p
 
 
-def _load(builder: Any, p: Any, width: int = 1) -> Any:
-    return builder.load(builder.bitcast(p, _kind(p, width).as_pointer()), align=4)
+def _load(builder: Any, p: Any) -> Any:
+    return builder.load(builder.bitcast(p, _kind(p).as_pointer()), align=4)
 
 
 def _store(builder: Any, p: Any, vector: Any) -> None:
@@ -155,8 +164,10 @@ def _define_operator(operation: Any, instruction: str) -> None:
     @lower_builtin(operation, Vector, Vector)
     @lower_builtin(operation, types.Float, Vector)
     def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        a, b = values
-        return getattr(builder, instruction)(_splat(builder, a, b.type), b)
+        left, right = (_parts(builder, value) for value in values)
+        if not isinstance(signature.args[0], Vector):
+            left = [_splat(builder, values[0], right[0].type)] * len(right)
+        return _joined(builder, list(map(getattr(builder, instruction), left, right)))
 
 
 _define_operator(operator.add, "fadd")
@@ -174,7 +185,7 @@ def lanes(builder: Any, p: Any) -> Any:
 
 @primitive(lambda p, width: Vector(p.dtype, width))
 def zeros(builder: Any, p: Any, width: int) -> Any:
-    return _kind(p, width)(None)
+    return _joined(builder, [_kind(p)(None)] * width)
 
 
 @primitive(_one_vector)
@@ -190,12 +201,14 @@ def load(builder: Any, p: Any, i: Any) -> Any:
 
 @primitive(lambda p, i, width: Vector(p.dtype, width))
 def load_wide(builder: Any, p: Any, i: Any, width: int) -> Any:
-    return _load(builder, _at(builder, p, i), width)
+    size = i.type(_kind(p).count)
+    return _joined(builder, [_load(builder, _at(builder, p, i, size, v)) for v in range(width)])
 
 
 @primitive(nothing)
 def store(builder: Any, p: Any, i: Any, vector: Any) -> None:
-    _store(builder, _at(builder, p, i), vector)
+    for v, part in enumerate(_parts(builder, vector)):
+        _store(builder, _at(builder, p, i, i.type(_kind(p).count), v), part)
 
 
 def _prefetch(builder: Any, p: Any, i: Any, locality: int) -> None:
@@ -242,7 +255,7 @@ def formula(builder: Any, name: str, arguments: Any) -> Any:
     kind = values[0].type
     traced = (Lanes(builder, _splat(builder, x, kind), _dtype(kind.element)) for x in values)
     results = [result.value for result in FORMULAS[name](*traced)]
-    return results[0] if len(results) == 1 else cgutils.pack_array(builder, results)
+    return _joined(builder, results)
 
 
 @primitive(_one_vector)
