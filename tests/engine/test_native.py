@@ -11,7 +11,7 @@ import pytest
 import paralearn as plr
 from paralearn._category.layers import ACTIVATIONS
 from paralearn._engine import native
-from paralearn._engine.native import program, runner
+from paralearn._engine.native import program, runner, workspace
 from paralearn._engine.runner import Examples
 
 ERRORS = ["quadratic", "product", "binary_cross_entropy", "logistic", "softmax"]
@@ -261,3 +261,56 @@ def test_a_saved_model_resumes_exactly_and_on_another_back_end(tmp_path):
         each.learn_one(X[0], Y[0])
     assert_same_bits(loaded.params, model.params)
     assert_close(elsewhere.params, model.params, 1e-5)
+
+
+def by_hand(learner, params, x, y, step):
+    """One step of plain descent on quadratic error, with every layer as a full matrix."""
+    graph, kept, new = learner.graph, [], {}
+    for key, node in zip(graph.keys, graph.nodes, strict=True):
+        if key is None:
+            x = np.tanh(x)
+            kept.append((key, node, 1 - x * x, None, None))
+            continue
+        weights, layer = params[key]["weights"], getattr(node.box.function, "layer", None)
+        edges = ... if layer is None else (layer.sources, layer.targets)
+        matrix = np.zeros((node.box.dom.size, node.box.cod.size))
+        matrix[edges] = weights["W"]
+        kept.append((key, node, x, matrix, edges))
+        x = x @ matrix + weights["b"]
+    slope = (x - y) / len(y)
+    for key, node, value, matrix, edges in reversed(kept):
+        if key is None:
+            slope = slope * value
+            continue
+        size, weights = 0 if node.frozen else step, params[key]["weights"]
+        moved = (matrix - size * value.T @ slope)[edges], weights["b"] - size * slope.sum(0)
+        new[key] = {
+            "weights": dict(zip("Wb", map(np.float32, moved), strict=True)),
+            "optimizer": {},
+        }
+        slope = slope @ matrix.T
+    return new
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_order_of_boxes_at_any_size_matches_a_loop_by_hand(seed, monkeypatch, in_numpy):
+    rng = np.random.default_rng(seed)
+    widths = [int(n) for n in rng.choice([1, 2, 15, 16, 17, 40, 64, 100, 128, 150], 5)]
+    rule, learner = plr.Backprop(0.02), plr.identity(plr.R(widths[0]))
+    for m in widths[1:]:
+        n = learner.cod.size
+        for _ in range(rng.choice([0, 1, 1, 2])):
+            learner >>= rule(plr.para.activation("tanh", plr.R(n)))
+        affine = next(iter(sparse(rng, n, m).parts.values()))
+        layer = rule(plr.Para.of(affine) if rng.random() < 0.5 else plr.para.dense(n, m))
+        learner >>= layer.freeze() if rng.random() < 0.25 else layer
+    # Every stage is cut as finely as it can be.
+    in_numpy(False)
+    monkeypatch.setattr(workspace, "_LEAST_SHARE", 1)
+    monkeypatch.setattr(runner, "threads", lambda: 1 + seed % 3)
+    size = int(rng.choice([1, 1, 2, 7, 16, 33, 70]))
+    X, Y = rows_for(learner, 3 * size)
+    model, expected = plr.Model(learner, backend="native"), learner.init(0)
+    for x, y in zip(np.split(X, 3), np.split(Y, 3), strict=True):
+        expected = by_hand(learner, expected, x, y, 0.02)
+    assert_close(model.fit(X, Y, batch_size=size, shuffle=False).params, expected, 2e-5)
