@@ -98,12 +98,15 @@ def test_missing_values_carry_information_and_get_no_request():
     assert np.isnan(request).tolist() == [False, False, True]
 
 
-def test_a_column_that_is_seldom_there_is_still_used():
-    x = np.full((1024, 2), np.nan)
-    x[1::2, 1] = np.repeat([-1, 1], 256)
+@pytest.mark.parametrize("usual", [np.nan, 0])
+def test_values_that_the_binning_sample_misses_are_still_told_apart(usual, x64):
+    x = np.full((1024, 2), float(usual))
+    x[1::2, 1] = np.repeat([-0.1, 0.1], 256)  # In float32, 0.1 is a little more.
+    y = 10 * np.nan_to_num(x[:, 1])
     model = plr.Model(trees(2, 1, rate=1, penalty=1, every=1024))
-    model.fit(x, np.nan_to_num(x[:, 1]), batch_size=1024, shuffle=False)
-    np.testing.assert_allclose(model.predict(x)[:, 0], np.nan_to_num(x[:, 1]), atol=0.02)
+    model.fit(x, y, batch_size=1024, shuffle=False)
+    assert model.predict(x).dtype == np.float64
+    np.testing.assert_allclose(model.predict(x)[:, 0], y, atol=0.02)
 
 
 def test_the_request_is_the_slope_of_the_blurred_forest():

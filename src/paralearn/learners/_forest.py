@@ -16,8 +16,8 @@ _NEVER = np.finfo(np.float64).max
 _BINS = 64
 # Rows from which the bins' edges are taken. Sorting them all would cost more than the tree.
 _SKETCH_ROWS = 512
-# Below this many entries, threads cost more than they save.
-_THREADED_ENTRIES = 2**20
+# Below this many rows × columns × outputs, threads cost more than they save.
+_THREADED_WORK = 2**23
 
 
 def xgboost() -> Any:
@@ -84,13 +84,11 @@ def grow(
 ) -> Forest:
     """A tree whose splits best explain `target`. Its leaves are left at 0."""
     xgb = xgboost()
-    threads = 1 if x.size * target.shape[1] < _THREADED_ENTRIES * 8 else 0
-    options = {"max_bin": _BINS, "nthread": threads or -1}
+    options = {"max_bin": _BINS, "nthread": 1 if x.size * target.shape[1] < _THREADED_WORK else -1}
     stride = -(-len(x) // _SKETCH_ROWS)
-    sample = np.ascontiguousarray(x[::stride])
-    # A column that the sample misses altogether would have no bins.
-    whole = stride == 1 or np.isnan(sample).all(0).any()
-    edges = None if whole else xgb.QuantileDMatrix(sample, **options)
+    # With each column's extremes, so that one whose values are rare still has bins.
+    sample = np.vstack([x[::stride], np.fmin.reduce(x), np.fmax.reduce(x)])
+    edges = None if stride == 1 else xgb.QuantileDMatrix(sample, **options)
     # XGBoost ignores gains under a fixed size, so give it targets of unit size.
     centred = target - target.mean(0)
     labels = centred / (np.abs(centred).max() or 1)

@@ -73,7 +73,8 @@ class Trees(Unchanging):
         }
 
     def forward(self, state: State, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
-        x = sealed(inputs[0], np.float64)
+        # XGBoost splits in float32, and a row must fall on the same side here.
+        x = sealed(inputs[0].astype(np.float32), np.float64)
         found = state["forest"].route(x)
         return (state["forest"].total(found),), (x, found)
 
@@ -125,10 +126,11 @@ class Trees(Unchanging):
         tree = tree._replace(leaves=(kept + self.rate * step)[None])
 
         spread = np.ma.masked_invalid(x).std(0).filled(0)
+        varies = np.fmin.reduce(x) < np.fmax.reduce(x)
         return {
             **state,
             "forest": forest.plus(tree),
-            "spread": sealed(np.where(spread > 0, spread, state["spread"])),
+            "spread": sealed(np.where(varies, spread, state["spread"])),
             "waiting": (),
             "rounds": rounds + 1,
         }
