@@ -12,7 +12,7 @@ import paralearn as plr
 from paralearn._cli.learners import stock_learner
 from paralearn._cli.recipe import Recipe
 from paralearn._data import limits
-from paralearn._data.images import read_image
+from paralearn._data.images import files_under, read_image
 from paralearn._data.options import Format, Roles
 from paralearn._data.sources import training_set
 from paralearn._data.text import Refusal
@@ -93,6 +93,15 @@ def test_broken_folders_are_refused(paralearn, monkeypatch):
     Path("pets/cat").rename("pets/train")
     Path("pets/not_cat").rename("pets/test")
     assert "which are not classes" in paralearn.refusal("train pets -o m")
+
+
+def test_linked_folders_are_read_once():
+    Path("a").mkdir()
+    Path("b").mkdir()
+    Path("b/1.png").touch()
+    Path("a/link").symlink_to("../b")
+    Path("b/loop").symlink_to("../a")
+    assert files_under(Path("a")) == [Path("a/link/1.png")]
 
 
 def write_idx(name, array):

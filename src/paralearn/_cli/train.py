@@ -20,7 +20,7 @@ from .recipe import Recipe, locate
 from .scores import baselines, linear_is_better, score, score_table
 from .terminal import Terminal
 
-_SAMPLE_ROWS = 16
+_SAMPLE_ROWS = 32
 
 
 def run(
@@ -84,7 +84,8 @@ def run(
         )
     terminal.say("", f"Saved the model as {out}.")
     if report is not None:
-        sample = train[0][:_SAMPLE_ROWS], train[1][:_SAMPLE_ROWS]
+        spread = slice(None, None, 1 + rows // _SAMPLE_ROWS)  # The rows may be sorted by class.
+        sample = train[0][spread], train[1][spread]
         _write_report(report, model, card, epochs, data.y.test, predicted, sample)
         terminal.say(f"Wrote the report to {report}.")
     files = {"model": str(out), "report": report and str(report)}
@@ -138,7 +139,7 @@ def _write_report(
     scores |= {f"{row[0].capitalize()}: {metric}": row[1] for row in (linear, constant)}
     page = render(
         model,
-        title=f"{card.target.name} from {card.data}",
+        title=f"Predicting {card.target.name} from {card.data}",
         facts=[*card.notes, epochs],
         scores=scores,
         truth=truth,
