@@ -285,3 +285,40 @@ def test_a_hundred_thousand_boxes(join):
         join, [shift(init=None, update=None, implement=lambda p, a: a + 1)] * 10**5
     )
     assert np.sum(f.implement({}, np.zeros(f.dom.size))) == 10**5
+
+
+@pytest.mark.parametrize("error", ["quadratic", "softmax", "logistic", "product"])
+def test_a_learner_with_no_request_asks_for_no_change_under_any_error(error):
+    f = plr.Backprop(0.1, error)(para.dense(2, 2)) >> shift(2, request=None)
+    p = f.init()
+    np.testing.assert_equal(f.update(p, [1, 2], [0, 1])["dense"], p["dense"])
+
+
+def test_a_list_of_rows_is_not_taken_for_a_list_of_wires():
+    model = plr.Model(
+        plr.Learner(Set("a") @ Set("b"), Set("c"), implement=lambda p, a: a[0] + a[1])
+    )
+    assert model.predict((["a", "b"], ["x", "y"])).tolist() == ["ax", "by"]
+    with pytest.raises(ValueError, match="a tuple with one item for each wire"):
+        model.predict([("a", "x"), ("b", "y")])
+
+
+def test_a_function_may_reuse_the_array_it_returns():
+    buffer = np.zeros(1, np.float32)
+    model = plr.Model(shift(implement=lambda p, a: np.multiply(a, 2, out=buffer)))
+    assert model.predict([1, 2, 3]).tolist() == [[2], [4], [6]]
+
+
+def test_ties_count_parameters_and_not_uses():
+    d = para.dense(2, 2)
+    assert len(para.tie(para.tie(d, d), d).init()) == 1
+    with pytest.raises(ValueError, match=r"\[1, 2\] parameters"):
+        para.tie(para.tie(d, d), d @ d)
+
+
+def test_a_plain_state_keeps_its_dictionaries_through_a_vector():
+    f = shift(init=lambda seed: {1: 0.5, "a": {"z": 1.5, "y": 2.5}, "note": "text"})
+    assert f.to_vector(f.init()).tolist() == [0.5, 2.5, 1.5]
+    state = f.from_vector([1, 2, 3])["shift"]
+    assert state == {1: 1, "a": {"z": 3, "y": 2}, "note": "text"}
+    assert list(state["a"]) == ["z", "y"]

@@ -44,7 +44,7 @@ def test_any_learner_in_a_pipeline_search_and_pickle():
         return plr.Backprop(0.05)(para.dense(n, m))
 
     search = GridSearchCV(
-        make_pipeline(PCA(3), plr.Classifier(step=0.1, epochs=30)),
+        make_pipeline(PCA(3), plr.Classifier()),
         {"classifier__learner": [para.dense(3, 3).freeze(), quadratic, para.dense(3, 3)]},
         cv=2,
         error_score="raise",
@@ -69,3 +69,30 @@ def test_the_default_regressor_nears_a_linear_model_in_any_units():
     y = 1e9 + y
     linear = Ridge(0.1).fit(x[:330], y[:330]).score(x[330:], y[330:])
     assert plr.Regressor().fit(x[:330], y[:330]).score(x[330:], y[330:]) > linear - 0.1
+
+
+def test_one_softmax_spans_a_para_s_several_outputs():
+    f = para.copy(plr.R(4)) >> para.dense(4, 2) @ para.dense(4, 1)
+    assert plr.Classifier(f, step=0.1).fit(X, CLASSES).score(X, CLASSES) > 0.9
+    with pytest.raises(ValueError, match="softmax needs one wire"):
+        plr.Classifier(plr.Backprop(error="softmax")(f)).fit(X, CLASSES)
+    with pytest.raises(ValueError, match="its own steps"):
+        plr.Classifier(plr.Backprop()(f), step=0.1).fit(X, CLASSES)
+
+
+def test_a_refused_call_leaves_a_fitted_estimator_as_it_was():
+    regressor = plr.Regressor(para.dense(4, 1)).partial_fit(X, CLASSES)
+    before = regressor.predict(X)
+    with pytest.raises(ValueError, match="NaN"):
+        regressor.partial_fit([[np.nan, 1, 1, 1]], [50])
+    with pytest.raises(ValueError, match="batch_size"):
+        regressor.set_params(batch_size=0).fit(X, 1000 * CLASSES)
+    np.testing.assert_array_equal(regressor.predict(X), before)
+
+
+def test_a_missing_value_does_not_spoil_its_column():
+    first = plr.Learner(plr.R(2), plr.R(1), implement=lambda p, a: a[1:], accepts_missing=True)
+    regressor = plr.Regressor(first)
+    for row in ([np.nan, 1], [2, 2], [np.nan, 3]):
+        regressor.partial_fit([row], [row[1]])
+    assert np.isfinite(regressor.scaler_.transform([[1, 1]])).all()

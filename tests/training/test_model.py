@@ -258,3 +258,29 @@ def test_a_model_can_be_pickled():
     model = plr.Model(NET).fit(X, Y, batch_size=8)
     twin = pickle.loads(pickle.dumps(model))
     assert_same(twin.fit(X, Y, batch_size=8), model.fit(X, Y, batch_size=8))
+
+
+def test_an_exception_that_happens_once_still_comes_out():
+    calls = iter(range(10**6))
+
+    def update(p, a, b):
+        if next(calls) == 50:
+            raise OSError("flaky")
+        return p + 1
+
+    model = plr.Model(plr.Learner(R(1), R(1), lambda seed: 0, lambda p, a: a, update))
+    with pytest.raises(OSError, match="'learner': OSError: flaky"):
+        model.fit(np.ones(200), np.ones(200), batch_size=1)
+    assert model.params == {"learner": 50}
+
+
+def test_a_state_from_init_is_private_too():
+    start = np.zeros(4, np.float32)
+    model = plr.Model(shift(init=lambda seed: start))
+    start += 7
+    assert model.params["shift"].tolist() == [0] * 4
+
+
+def test_labels_of_minus_one_are_refused_by_cross_entropy():
+    with pytest.raises(ValueError, match="holds -1 and 1, but the logistic error needs 0 and 1"):
+        plr.Model(plr.Backprop(error="logistic")(para.dense(3, 1))).fit(X, 2 * Y - 1)

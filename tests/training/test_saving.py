@@ -4,6 +4,7 @@ import os
 import pickle
 from pathlib import Path
 
+import jax
 import numpy as np
 import optax
 import pytest
@@ -164,3 +165,28 @@ def test_a_small_file_cannot_claim_a_huge_model(path):
     rewrite(path, "[77]", "[1000000]")
     with pytest.raises(ValueError, match=r"shape \(77, 77\).*needs \(1000000, 1000000\)"):
         plr.load(path)
+
+
+def test_arrays_come_back_of_their_own_kind_and_layout(path):
+    plr.Model(counter([jax.numpy.ones(2), np.ones((2, 3)).T])).save(path)
+    on_device, by_column = plr.load(path, counter(None)).params["mine"]
+    assert isinstance(on_device, jax.Array)
+    assert by_column.flags.f_contiguous
+
+
+def test_a_float64_model_stays_one_whatever_its_host_parts_keep(x64, path):
+    keeper = plr.Learner(R(1), R(1), lambda s: [], lambda p, a: a, lambda p, a, b: [np.float32(a)])
+    f = plr.Backprop()(para.dense(2, 1)) >> keeper
+    model = plr.Model(f, params=f.from_vector(np.full(3, 0.1))).fit(X, Y)
+    model.save(path)
+    np.testing.assert_equal(plr.load(path, f).params, model.params)
+
+
+def test_a_learner_with_other_connections_is_refused(path):
+    straight, crossed = (
+        plr.Backprop()(plr.Implementation(lambda x: x)(plr.NNet.layer(2, 2, edges)))
+        for edges in ([(0, 0), (1, 1)], [(1, 0), (0, 1)])
+    )
+    plr.Model(straight).save(path)
+    with pytest.raises(ValueError, match="'sparse' is wired or tied otherwise"):
+        plr.load(path, crossed)

@@ -54,16 +54,18 @@ def test_a_flaw_late_in_a_mapped_array_is_found_before_training(tmp_path, small_
     np.testing.assert_array_equal(weights(model), weights(plr.Model(F)))
 
 
-def test_a_mapped_array_is_never_converted_whole(tmp_path, monkeypatch):
+def test_memory_is_flat_in_the_rows_of_a_mapped_array(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "_WINDOW_NUMBERS", 2**15)
     x = mapped(np.ones((400_000, 5), np.uint8), tmp_path / "x.npy")
     y = mapped(np.zeros(400_000, np.uint8), tmp_path / "y.npy")
-    model = plr.Model(F, backend="xla").fit(x, y, batch_size=1000, shuffle=False)
-    tracemalloc.start()
-    model.fit(x, y, batch_size=1000, shuffle=False)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < x.size  # As float32, it would take four times this.
+    model = plr.Model(F, backend="xla").fit(x[:8000], y[:8000], batch_size=1000)
+    peaks = []
+    for rows in (40_000, 400_000):
+        tracemalloc.start()
+        model.fit(x[:rows], y[:rows], batch_size=1000, shuffle=False)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < x.size  # As float32, x would take four times this.
 
 
 @pytest.mark.parametrize("stream", [batches, list(batches())], ids=["function", "list"])

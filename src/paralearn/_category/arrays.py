@@ -1,6 +1,8 @@
 """Small helpers for arrays and pytrees that may be NumPy's, JAX's or traced."""
 
 import numbers
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import jax
@@ -25,9 +27,29 @@ def leaves(tree: Tree) -> list[Any]:
     try:
         return jax.tree.leaves(tree)
     except (TypeError, ValueError):
-        found = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, dict))
-        nested = (leaves(list(x.values())) if isinstance(x, dict) else [x] for x in found)
-        return [leaf for group in nested for leaf in group]
+        found: list[Any] = []
+        map_leaves(found.append, tree)
+        return found
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Tree) -> Tree:
+    """Like `jax.tree.map`, but dictionaries keep their order, and their keys need not sort."""
+
+    def is_dictionary(node: Any) -> bool:
+        return type(node) in (dict, defaultdict)
+
+    def visit(node: Any) -> Any:
+        if not is_dictionary(node):
+            return function(node)
+        try:
+            keys = sorted(node)
+        except TypeError:
+            keys = list(node)
+        new = node.copy()
+        new.update((key, map_leaves(function, node[key])) for key in keys)
+        return new
+
+    return jax.tree.map(visit, tree, is_leaf=is_dictionary)
 
 
 def is_float(leaf: Any) -> bool:

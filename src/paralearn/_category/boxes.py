@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .arrays import Array, Tree, floats, is_float, join_flat
+from .arrays import Array, Tree, floats, is_float, join_flat, map_leaves
 from .errors import Error
 from .messages import Feedback, Message
 from .registry import saveable
@@ -70,7 +70,7 @@ class Box:
             start += np.size(leaf)
             return vector[start - np.size(leaf) : start].reshape(np.shape(leaf))[()]
 
-        return jax.tree.map(fill, state) if len(vector) else state
+        return map_leaves(fill, state) if len(vector) else state
 
     def template(self) -> Tree:
         """A traceable box's state, of which only the shapes and dtypes matter.

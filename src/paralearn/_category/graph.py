@@ -157,9 +157,18 @@ class Graph:
         whole = self.wires[source] == self.wires[wire]
         return error if whole or not error.takes_classes else self.wires[wire].reads(None)
 
+    @cached_property
+    def _members(self) -> dict[str, list[int]]:
+        members: dict[str, list[int]] = {}
+        for i, name in enumerate(self.names):
+            while name:
+                members.setdefault(name, []).append(i)
+                name = name.rpartition("/")[0]
+        return members
+
     def select(self, name: str) -> list[int]:
         """The nodes of the part or group called `name`."""
-        found = [i for i, n in enumerate(self.names) if n == name or n.startswith(f"{name}/")]
+        found = self._members.get(name) if isinstance(name, str) else None
         if not found:
             known = ", ".join(self.names[:20]) + (", ..." if len(self.names) > 20 else "")
             raise ValueError(f"there is no part or group named {name!r}; the parts are {known}")

@@ -1,6 +1,7 @@
 """The boxes that a network's layer becomes: an affine map and an activation (Section 4)."""
 
 import functools
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -119,7 +120,12 @@ class Layer:
         return self.edges is other.edges or np.array_equal(self.edges, other.edges)  # type: ignore[arg-type]
 
     def __hash__(self) -> int:
-        return hash((self.n, self.m, len(self)))
+        return hash((self.n, self.m, self.digest))
+
+    @cached_property
+    def digest(self) -> int:
+        """A checksum of the connections."""
+        return 0 if self.edges is None else zlib.crc32(self.edges.T.astype("<i4", copy=False))
 
     @cached_property
     def sources(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import jax
 
-from .arrays import Array, Tree, namespace
+from .arrays import Array, Tree, floats, namespace
 from .errors import Error
 from .spaces import Wire
 from .values import Batches, join
@@ -51,6 +51,13 @@ class Pieces:
 
 
 Message: TypeAlias = Request | Slope | Pieces
+
+
+def no_change(x: Tree) -> Message:
+    """Asks for nothing, whatever error reads it. `Request(x)` does so only under some errors."""
+    if not floats(x):
+        return Request(x)
+    return Slope(jax.tree.map(lambda array: namespace(array).zeros_like(array), x))
 
 
 def as_slope(message: Message, x: Tree, wire: Wire, error: Error) -> Tree:

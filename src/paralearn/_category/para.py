@@ -92,9 +92,10 @@ class Para(Diagram):
                 i = owner[i]
             return i
 
-        lists = [[i for i in use if graph.keys[i] is not None] for use in uses]
+        # One node for each parameter, because a use may hold ties of its own.
+        lists = [list({graph.keys[i]: i for i in use if graph.keys[i]}.values()) for use in uses]
         if len(counts := {len(found) for found in lists}) > 1:
-            raise ValueError(f"cannot tie diagrams with {sorted(counts)} parametrised parts")
+            raise ValueError(f"cannot tie diagrams with {sorted(counts)} parameters")
         shapes = parameters.templates(graph)
         for first, *others in zip(*lists, strict=True):
             for other in others:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import numpy as np
 
 from . import arrays, values
 from .boxes import Batch, Part
 from .errors import Error
-from .messages import Feedback, Message, Request
+from .messages import Feedback, Message, Request, no_change
 from .spaces import Space, as_space
 from .sweep import like
 from .values import Batches
@@ -31,13 +32,21 @@ def over_rows(
             function(*(values.row_of(space, batches, i) for space, batches in arguments))
             for i in range(batch.rows)
         )
-        return values.stack(result, list(rows), batch.dtype, what)
+        # Copied as they come, because a function may reuse the array that it returns.
+        return values.stack(result, [_own(result, row) for row in rows], batch.dtype, what)
 
     def one(*rows: Batches) -> Batches:
         found = function(*map(values.pack, rows))
         return arrays.take(values.stack(result, [found], batch.dtype, what), 0)
 
     return jax.vmap(one, axis_size=batch.rows)(*(batches for _, batches in arguments))
+
+
+def _own(space: Space, value: Any) -> Any:
+    if len(space) > 1 and isinstance(value, tuple | list) and len(value) == len(space):
+        return tuple(map(_own, space, value))
+    numeric = all(wire.numeric for wire in space)
+    return value.copy() if numeric and isinstance(value, np.ndarray | list) else value
 
 
 @dataclass(frozen=True)
@@ -89,13 +98,16 @@ class Plain(Part):
         batch = Batch(feedback.rows, feedback.dtype, training=True)
         targets = feedback.requests if self.traceable else arrays.to_host(feedback.requests)
         data = [(self.dom, residual), (self.cod, targets)]
-        requests = residual
+        messages: list[Message] | None = None
         if feedback.wants_request and (self.one_request or self.batch_request):
             functions = self.one_request, self.batch_request
             requests = self._map(*functions, state, data, self.dom, batch, "request")
+            messages = [Request(request) for request in requests]
+        elif feedback.wants_request:
+            messages = [no_change(x) for x in residual]
         if feedback.wants_update:
             state = self._update(state, data, batch.rows)
-        return state, [Request(request) for request in requests]
+        return state, messages
 
     def _map(
         self,

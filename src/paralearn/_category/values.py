@@ -8,9 +8,10 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Tree, leaves, namespace, real_array
+from .arrays import Array, Tree, is_traced, leaves, real_array
 from .errors import Error
 from .spaces import R, Space, Wire
 
@@ -29,7 +30,10 @@ def split(flat: Array, wires: Sequence[Wire]) -> tuple[Array, ...]:
 
 
 def join(batches: Sequence[Array]) -> Array:
-    return batches[0] if len(batches) == 1 else namespace(*batches).concatenate(batches, axis=-1)
+    if len(batches) == 1:
+        return batches[0]
+    # Outside tracing, JAX would compile a program for this one join, in quadratic time.
+    return (jnp if is_traced(list(batches)) else np).concatenate(batches, axis=-1)
 
 
 def uncut(batches: Sequence[Tree]) -> np.ndarray | None:
@@ -66,12 +70,10 @@ def _per_wire(space: Space, value: Any, axes: int, dtype: Any = None) -> Sequenc
         return (value,)
     if not len(space) and (value is None or np.size(value) == 0):
         return ()
-    if isinstance(value, tuple | list) and len(value) == len(space):
-        if not space.is_vector:
-            return value
-        # A list of rows can look like a list of wires, so only a tuple means wires there.
-        if isinstance(value, tuple) if axes == 2 else not all(map(_is_scalar, value)):
-            return value
+    # A list of rows can look like a list of wires, so only a tuple means wires there.
+    listed = isinstance(value, tuple if axes == 2 else tuple | list) and len(value) == len(space)
+    if listed and not (axes == 1 and space.is_vector and all(map(_is_scalar, value))):
+        return value
     if not space.is_vector or not len(space):
         raise ValueError(f"must be a tuple with one item for each wire of {space}")
     flat = real_array(value, dtype)

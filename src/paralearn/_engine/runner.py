@@ -84,11 +84,16 @@ class Runner:
     ) -> tuple[Any, np.ndarray]:
         """Take one step on each `batch_size` rows of `order`, which it divides.
 
-        Returns the new state, leaving the old intact, and each step's summed loss.
+        Returns the new state, leaving the old intact, and each step's summed loss. An exception
+        may say in `good_steps` how many steps came before it.
         """
         losses = []
         for rows in order.reshape(-1, batch_size):
-            state, loss = self.step(state, data.take(rows))
+            try:
+                state, loss = self.step(state, data.take(rows))
+            except Exception as error:
+                vars(error)["good_steps"] = len(losses)
+                raise
             losses.append(loss)
         return state, np.array(losses, np.float64)
 

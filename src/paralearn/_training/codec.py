@@ -74,6 +74,10 @@ class Encoder:
         array = np.asarray(value)
         if isinstance(value, np.generic):
             return {"scalar": self._array(array, label)}
+        if isinstance(value, jax.Array):
+            return {"jax": self._array(array, label)}
+        if array.flags.f_contiguous and not array.flags.c_contiguous:  # Layout affects rounding.
+            return {"transposed": self._array(array.T, label)}
         if array.dtype.kind in "OU":
             items = [self.encode(item, label) for item in array.ravel().tolist()]
             return {"objects" if array.dtype == object else "texts": [list(array.shape), items]}
@@ -141,6 +145,10 @@ class Decoder:
                 return self.tensors.pop(body).tobytes()
             case "bytearray":
                 return bytearray(self.tensors.pop(body).tobytes())
+            case "jax":
+                return jax.numpy.asarray(self.decode(body))
+            case "transposed":
+                return self.decode(body).T
             case "scalar":
                 return self.decode(body)[()]
             case "key":

@@ -52,6 +52,10 @@ def read_examples(graph: Graph, x: Any, y: Any, dtype: Any, whose: str = "") -> 
         raise ValueError(f"{whose}X and Y have no rows")
     _refuse_flawed_inputs(graph, inputs, f"{whose}X")
     values.refuse_flaws(graph.cod, targets, f"{whose}Y")
+    for error, labels in zip(errors, targets, strict=True):
+        binary = error.name in ("logistic", "binary_cross_entropy") and hasattr(labels, "min")
+        if binary and labels.min() == -1 and (abs(labels) == 1).all():
+            raise ValueError(f"{whose}Y holds -1 and 1, but the {error.name} error needs 0 and 1")
     return Examples(inputs, targets, counts.pop())
 
 

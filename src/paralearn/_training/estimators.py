@@ -1,9 +1,11 @@
 """scikit-learn estimators around any learner."""
 
+import copy
 import functools
 import itertools
 import math
 import numbers
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .. import para
 from .._category.arrays import real_number, whole_number
 from .._category.backprop import Backprop
+from .._category.boxes import Regroup
 from .._category.learn import Learner
 from .._category.optimizers import Adam
 from .._category.para import Para
@@ -51,6 +54,9 @@ def _learner(f: Para, error: str, step: float, steps: int | None) -> Learner:
 class _Estimator(BaseEstimator):
     _error: str
     _usual_step: float
+    model_: Model
+    scaler_: StandardScaler
+    n_iter_: int
 
     def __init__(
         self,
@@ -98,7 +104,15 @@ class _Estimator(BaseEstimator):
         single = self._error == "softmax" and outputs == 2 and f.cod == R(1)
         if not f.cod.is_vector or (f.cod.size != outputs and not single):
             raise ValueError(f"the learner gives {f.cod}, but these targets need R({outputs})")
-        if not isinstance(f, Learner):
+        if isinstance(f, Learner):
+            if self.step is not None:
+                raise ValueError("a Learner has its own steps; leave step out, or pass a Para")
+            spans = (f.graph.error_on(w).takes_classes for w in f.graph.outputs)
+            if (single or len(f.cod) > 1) and any(spans):
+                raise ValueError(f"softmax needs one wire with every class, not {f.cod}")
+        else:
+            if len(f.cod) > 1 or any(isinstance(node.box, Regroup) for node in f.graph.nodes[-1:]):
+                f >>= para.activation("identity", R(outputs))  # One softmax over all of them.
             error = "logistic" if single else self._error
             step = self._usual_step if self.step is None else real_number(self.step, "step")
             f = _learner(f, error, step, steps)
@@ -128,8 +142,11 @@ class _Estimator(BaseEstimator):
             epochs = min(max(_STEPS // steps, _FEWEST_EPOCHS), _MOST_EPOCHS)
         else:
             epochs = whole_number(self.epochs, "epochs", 1)
-        model, scaler = self._start(X[0].size, Y.shape[1], epochs * steps), self._scaler()
-        X, Y = _scaled(scaler.fit(_flat(X)), X), Y[:, -model.learner.cod.size :]
+        model, scaler = (
+            self._start(X[0].size, Y.shape[1], epochs * steps),
+            _updated(self._scaler(), _flat(X)),
+        )
+        X, Y = _scaled(scaler, X), Y[:, -model.learner.cod.size :]
         if held_out:
             check, train = np.split(
                 np.random.default_rng(model.seed).permutation(len(X)), [held_out]
@@ -142,15 +159,17 @@ class _Estimator(BaseEstimator):
         return self
 
     def _partial_fit(self, X: np.ndarray, Y: np.ndarray) -> Self:
-        if not self.__sklearn_is_fitted__():
-            self.model_ = self._start(X[0].size, Y.shape[1], None)
-            self.scaler_, self.n_iter_ = self._scaler(), 0
-        X, Y = _scaled(self.scaler_.partial_fit(_flat(X)), X), Y[:, -self.model_.learner.cod.size :]
-        if len(X) == 1:  # A stream of single rows would otherwise fill the history.
-            self.model_.learn_one(X[0], Y[0])
+        if self.__sklearn_is_fitted__():
+            model, scaler, passes = self.model_, self.scaler_, self.n_iter_
         else:
-            self.model_.fit(X, Y, batch_size=self._batch_size(len(X)), progress=False)
-        self.n_iter_ += 1
+            model, scaler, passes = self._start(X[0].size, Y.shape[1], None), self._scaler(), 0
+        scaler = _updated(scaler, _flat(X))
+        X, Y = _scaled(scaler, X), Y[:, -model.learner.cod.size :]
+        if len(X) == 1:  # A stream of single rows would otherwise fill the history.
+            model.learn_one(X[0], Y[0])
+        else:
+            model.fit(X, Y, batch_size=self._batch_size(len(X)), progress=False)
+        self.model_, self.scaler_, self.n_iter_ = model, scaler, passes + 1
         return self
 
     def _outputs(self, X: Any) -> np.ndarray:
@@ -167,6 +186,14 @@ class _Estimator(BaseEstimator):
 
 def _flat(X: np.ndarray) -> np.ndarray:
     return X.reshape(len(X), -1)
+
+
+def _updated(scaler: StandardScaler, X: np.ndarray) -> StandardScaler:
+    """A copy that has seen these rows too. A column with no value here counts as its mean."""
+    if (empty := np.isnan(X).all(axis=0)).any():
+        means = getattr(scaler, "mean_", None)
+        X = np.where(empty, 0 if means is None else means, X)
+    return copy.deepcopy(scaler).partial_fit(X)
 
 
 def _scaled(scaler: StandardScaler, X: np.ndarray) -> np.ndarray:
@@ -260,18 +287,20 @@ class Regressor(RegressorMixin, _Estimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def _examples(self, X: Any, y: Any, reset: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _learn(self, X: Any, y: Any, reset: bool, learn: Callable[..., Self]) -> Self:
         X, y = self._validate(X, y, reset=reset, multi_output=True, y_numeric=True)
-        if reset:
-            self.target_scaler_, self._column = self._scaler(), y.ndim == 1
-        return X, _scaled(self.target_scaler_.partial_fit(_flat(y)), _flat(y))
+        scaler = _updated(self._scaler() if reset else self.target_scaler_, _flat(y).astype(float))
+        learn(X, _scaled(scaler, _flat(y)))
+        self.target_scaler_: StandardScaler = scaler
+        self._column = y.ndim == 1
+        return self
 
     def fit(self, X: Any, y: Any) -> Self:
-        return self._fit(*self._examples(X, y, reset=True), fraction=0.15)
+        return self._learn(X, y, True, functools.partial(self._fit, fraction=0.15))
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """One pass over these rows."""
-        return self._partial_fit(*self._examples(X, y, reset=not self.__sklearn_is_fitted__()))
+        return self._learn(X, y, not self.__sklearn_is_fitted__(), self._partial_fit)
 
     def predict(self, X: Any) -> np.ndarray:
         outputs = self._outputs(X)

@@ -61,10 +61,8 @@ class Model:
             )
         self._learner, self._seed = learner, arrays.whole_number(seed, "seed")
         graph = learner.graph
-        if params is None:
-            params = learner.init(seed)
-        else:
-            params = parameters.snapshot(graph, parameters.check(graph, params))
+        params = learner.init(seed) if params is None else parameters.check(graph, params)
+        params = parameters.snapshot(graph, params)
         dtype = parameters.precision(params)
         params = parameters.in_precision(graph, params, dtype)
         self._trainer = Trainer(graph, params, dtype, backend, devices)

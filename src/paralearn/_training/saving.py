@@ -14,9 +14,10 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from .._category import parameters
+from .._category import arrays, parameters
 from .._category.faults import PartError
-from .._category.graph import Graph
+from .._category.graph import Graph, Node
+from .._category.layers import Sparse
 from .._category.learn import Learner
 from .._category.parameters import Params
 from .._stock import register_stock
@@ -33,6 +34,8 @@ MAX_HEADER_BYTES = 10**8
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     trainer, encoder = model._trainer, Encoder()
     graph, now = trainer.graph, trainer.now
+    if type(model.metadata) is not dict:
+        raise ValueError(f"a model's metadata must be a dict; got {model.metadata!r:.60}")
     try:
         metadata = encoder.encode(model.metadata, "metadata")
     except NotData as error:
@@ -82,9 +85,15 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
 def _signature(graph: Graph) -> list[Any]:
     """What a learner passed to `load` must share with the saved one."""
     return [
-        [name, key, f"{node.box.dom} -> {node.box.cod}", [*node.inputs, *node.outputs]]
+        [name, key, f"{node.box.dom} -> {node.box.cod}", _connections(node)]
         for name, key, node in zip(graph.names, graph.keys, graph.nodes, strict=True)
     ] + [["the whole", None, f"{graph.dom} -> {graph.cod}", [*graph.inputs, *graph.outputs]]]
+
+
+def _connections(node: Node) -> list[int]:
+    function = getattr(node.box, "function", None)
+    edges = [function.layer.digest] if isinstance(function, Sparse) else []
+    return [*node.inputs, *node.outputs, *edges]
 
 
 def _encode_params(encoder: Encoder, graph: Graph, params: Params) -> dict[str, Any]:
@@ -92,7 +101,7 @@ def _encode_params(encoder: Encoder, graph: Graph, params: Params) -> dict[str, 
     for key, node in graph.owners.items():
         try:
             if node.box.traceable:
-                leaves = jax.tree.leaves_with_path(params[key])
+                leaves = jax.tree.leaves_with_path(arrays.to_host(params[key]))
                 paths = ((jax.tree_util.keystr(path), leaf) for path, leaf in leaves)
                 encoded[key] = [[path, encoder.encode(leaf, key + path)] for path, leaf in paths]
             else:
@@ -202,7 +211,9 @@ def _rebuild(
     if not isinstance(position, Position) or not isinstance(metadata, dict):
         raise ValueError("it is damaged: its position or metadata is of the wrong kind")
     model = Model(learner, document["seed"], params, **where)
+    # The precision was settled when training began; a host part's state may since have narrowed.
     model.metadata, model._trainer.dtype = metadata, dtype
+    model._trainer.set_params(params)
     model._trainer.now = model._trainer.now._replace(
         position=position,
         best=None if best is None else _decode_params(decoder, graph, best, dtype),

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import numpy as np
@@ -117,11 +117,14 @@ class Trainer:
         self.now = self.now._replace(state=runner.checkpoint(live))
         try:
             state, losses = runner.train(live, data, order, size)
-        except Exception as error:
+        except (Diverged, NonFiniteError):
             if len(order) == size:
-                if isinstance(error, Diverged | NonFiniteError):
-                    self._blame(data.take(order))
-                raise
+                self._blame(data.take(order))
+        except Exception as error:
+            # It may not happen again, so only the steps before it are repeated.
+            if good := vars(error).pop("good_steps", 0):
+                self.learn(runner, data, order[: good * size], size, counted)
+            raise
         else:
             position = self.now.position
             if counted:
@@ -137,7 +140,7 @@ class Trainer:
             self.learn(runner, data, rows, size, counted) for rows in np.split(order, [half])
         )
 
-    def _blame(self, data: Examples) -> None:
+    def _blame(self, data: Examples) -> NoReturn:
         """Repeat a step that went non-finite with the plain sweep, which names the part."""
         plain = shared(Runner, self.graph, self.dtype)
         try:
