@@ -1,5 +1,6 @@
 """Dreaming: iterating the request at a fixed parameter (Remark 2.2)."""
 
+import time
 from typing import Any
 
 import jax
@@ -17,8 +18,8 @@ from .._training import data as reading
 from .._training.model import Model
 from ._iteration import Goal, Iteration, Limits
 
-# Ctrl-C and the check for NaN get their turn this often.
-_CHUNK = 100
+# Ctrl-C and the check for NaN get their turn about this often. The result does not depend on it.
+_CHUNK_SECONDS = 0.2
 
 
 def dream(
@@ -56,9 +57,12 @@ def dream(
         rows = slice(start, start + size)
         inputs, targets, ends = arrays.take((data.inputs, data.targets, limits), rows)
         batch = Batch(min(size, data.rows - start), dtype)
-        for done in range(0, iterations, _CHUNK):
-            turns = range(done, min(done + _CHUNK, iterations))
+        done, count = 0, 16
+        while done < iterations:
+            turns, began = range(done, min(done + count, iterations)), time.perf_counter()
             inputs = iterate(inputs, Goal(targets, ends, step), turns, batch)
+            done = turns.stop
+            count *= 4 if time.perf_counter() - began < _CHUNK_SECONDS / 4 else 1
         pieces.append(inputs)
     result = jax.tree.map(lambda *chunks: np.concatenate(chunks), *pieces)
     return values.join(result) if result and graph.dom.is_vector else values.pack(result)

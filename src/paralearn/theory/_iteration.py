@@ -90,7 +90,9 @@ class Iteration:
                 loop, params = self._fast
                 with contextlib.suppress(NonFiniteError):
                     return self._finite(loop.run(params, inputs, goal, turns, batch))
-            # After a failure, this is the replay that names the part at fault.
+                if half := len(turns) // 2:  # Replay by halves, to end on the turn that failed.
+                    return self(self(inputs, goal, turns[:half], batch), goal, turns[half:], batch)
+            # The plain sweep names the part at fault.
             sweep = _Requests(self.graph, eager=True)
             try:
                 for turn in turns:
