@@ -8,6 +8,7 @@ import jax
 from .._category import arrays
 from .._category.arrays import Tree
 from .._category.boxes import Batch, Function
+from .._category.layers import Dense
 from .._category.values import Batches
 
 
@@ -47,7 +48,11 @@ class Layer:
 
         For a dense box's W this is `inputs.T @ slopes / rows`.
         """
+        slopes = self.slopes if slopes is None else tuple(slopes)
         numbers = jax.tree.map(lambda w: w if arrays.is_float(w) else None, self.weights)
         _, pullback = jax.vjp(lambda weights: self.implement(weights, self.inputs), numbers)
-        (total,) = pullback(self.slopes if slopes is None else tuple(slopes))
+        (total,) = pullback(slopes)
+        if type(self.function) is Dense and self.batch.rows > 1:
+            # The same product, laid out as the engine lays out Backprop's. XLA drops the other.
+            total["W"] = jax.lax.optimization_barrier(self.inputs[0].T) @ slopes[0]
         return jax.tree.map(lambda g: g / self.batch.rows, total)
