@@ -135,9 +135,9 @@ def more_rows() -> Iterator[Row]:
     stream(1)
     many, few = (peak(functools.partial(stream, count)) for count in (3000, 300))
     sizes = f"{many / 1e3:.0f} kB", f"{few / 1e3:.0f} kB (300 batches)"
-    yield Row(
-        "Peak memory on a stream of 3,000 batches", *sizes, many / few, "≤ 1.5", many < 1.5 * few
-    )
+    # JAX frees its inputs late, which moves either figure by a few batches. All are 28 MB.
+    flat = many <= few + 10**6
+    yield Row("Peak memory on a stream of 3,000 batches", *sizes, many / few, "≤ 1 MB more", flat)
 
 
 def more_boxes() -> Iterator[Row]:
