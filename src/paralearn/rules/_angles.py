@@ -20,7 +20,7 @@ from .._training.model import Model
 
 
 def angles(model: Model, X: Any, Y: Any) -> dict[str, float]:
-    """For each part that learns, the angle in degrees between its update and gradient descent's.
+    """For each part with trainable numbers, the degrees between its update and the gradient's.
 
     The rows are taken as one batch, and the model is left as it was. A rule's update is measured
     before the optimiser, so backpropagation gives 0; below 90, a small step lowers the error.
