@@ -1,7 +1,10 @@
 """One step as a list of kernel calls, and the ways to run it."""
 
+import contextlib
+import ctypes
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -151,12 +154,22 @@ class Program:
         _with_helpers(work, helpers)
 
 
+def _keep_apart(helpers: list[threading.Thread]) -> None:
+    """A busy Linux leaves a new thread on its parent's core, where it can be of no help."""
+    if sys.platform == "linux":
+        others = os.sched_getaffinity(0) - {ctypes.CDLL(None).sched_getcpu()}
+        for helper in helpers:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(helper.native_id or 0, others)
+
+
 def _with_helpers(work: Callable[[int], None], helpers: int) -> None:
     started = []
     try:
         for me in range(1, helpers + 1):
             started.append(threading.Thread(target=work, args=(me,), daemon=True))
             started[-1].start()
+        _keep_apart(started)
     except RuntimeError:  # The system has no more threads, and none is needed.
         started.pop()
     finally:  # Even after Ctrl-C, because a helper would otherwise wait for ever.
