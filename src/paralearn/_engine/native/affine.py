@@ -82,9 +82,18 @@ def dense_learn(width: int) -> Any:
     return kernel
 
 
-def sparse_forward(far: bool) -> Any:
+def sparse_forward(far: bool, keeps: bool) -> Any:
+    """With `keeps`, each edge's input goes into `seen`, and the way back need not pick it again."""
+
     def kernel(
-        z: Floats, x: Floats, w: Floats, bias: Floats, index: Indices, starts: Integers, count: int
+        z: Floats,
+        x: Floats,
+        seen: Floats,
+        w: Floats,
+        bias: Floats,
+        index: Indices,
+        starts: Integers,
+        count: int,
     ) -> None:
         size = lanes(w)
         for band in range(count):
@@ -93,14 +102,20 @@ def sparse_forward(far: bool) -> Any:
                 if far:
                     prefetch_once(w, k + AHEAD)
                     prefetch_once(index, k + AHEAD)
-                sums += load(w, k) * pick(x, index, k)
+                inputs = pick(x, index, k)
+                sums += load(w, k) * inputs
+                if keeps:
+                    store(seen, k, inputs)
             store(z, band * size, sums)
 
     return kernel
 
 
-def sparse_backward(far: bool, requests: bool, learns: bool) -> Any:
-    """Both jobs in one pass, because reading the edges is most of either."""
+def sparse_backward(far: bool, keeps: bool, requests: bool, learns: bool) -> Any:
+    """Both jobs in one pass, because reading the edges is most of either.
+
+    With `keeps`, x is what the forward kernel saw on each edge.
+    """
 
     def kernel(
         rate: Floats,
@@ -127,7 +142,8 @@ def sparse_backward(far: bool, requests: bool, learns: bool) -> Any:
                     prefetch_once(index, k + AHEAD)
                 terms = load(w, k) * slopes
                 if learns:
-                    store(out, k, load(out, k) + scale * (pick(x, index, k) * slopes))
+                    inputs = load(x, k) if keeps else pick(x, index, k)
+                    store(out, k, load(out, k) + scale * (inputs * slopes))
                 if requests:
                     scatter(back, index, k, terms)
             if learns:

@@ -18,7 +18,7 @@ from .program import ARGUMENTS, CELL, LINE
 from .simd import nothing, primitive
 
 # A wait this long, in turns of a loop, means that the other thread has lost its core.
-_PATIENCE = 2000
+_PATIENCE = 100_000
 
 
 def _cell(builder: Any, p: Any, i: Any) -> Any:
@@ -52,8 +52,8 @@ def read(builder: Any, p: Any, i: Any) -> Any:
 
 
 @primitive(nothing)
-def count(builder: Any, p: Any, i: Any) -> None:
-    builder.atomic_rmw("add", _cell(builder, p, i), i.type(1), "acq_rel")
+def count(builder: Any, p: Any, i: Any, more: Any) -> None:
+    builder.atomic_rmw("add", _cell(builder, p, i), more, "acq_rel")
 
 
 @primitive(lambda p, i, step: types.boolean)
@@ -80,25 +80,33 @@ def _together(
     Thread 0 also takes any line that its owner has not begun, so it never waits for a thread
     that has not started or has no core.
     """
+    unsaid = 0  # Lines done that are not on the board yet, because each write stalls the others.
     for step in range(steps):
-        first = 0
-        while first < lines:
-            stop, waited = table[first * LINE + 2], 0
-            while read(board, 0) < step * lines + first:
+        stop = 0
+        while stop < lines:
+            first, stop, waited = stop, table[stop * LINE + 2], 0
+            if first + me >= stop:
+                continue
+            while read(board, 0) + unsaid < step * lines + first:
                 waited += 1
                 if waited > _PATIENCE:
                     run_address(rest)
+            if first + 1 == stop:
+                run_line(table, first, step)
+                unsaid += 1
+                continue
+            if unsaid:
+                count(board, 0, unsaid)
+                unsaid = 0
             for line in range(first + me, stop, threads):
                 if claim(board, (line + 1) * CELL, step):
                     run_line(table, line, step)
-                    count(board, 0)
-            if me == 0:
-                for line in range(first + 1, stop):
-                    cell = (line + 1) * CELL
-                    if read(board, cell) == step and claim(board, cell, step):
-                        run_line(table, line, step)
-                        count(board, 0)
-            first = stop
+                    count(board, 0, 1)
+            for line in range(first + 1, first if me else stop):
+                cell = (line + 1) * CELL
+                if read(board, cell) == step and claim(board, cell, step):
+                    run_line(table, line, step)
+                    count(board, 0, 1)
 
 
 def compiled(name: str, variant: tuple[Any, ...], floats: str, indices: str) -> Any:

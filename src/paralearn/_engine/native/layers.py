@@ -12,6 +12,8 @@ from .workspace import Buffer, Workspace
 # From this many edges, one row's request is summed in two halves, for two threads. The sum then
 # rounds differently, so the number of halves depends on the layer alone.
 _HALVED_EDGES = 2**14
+# Up to this many, each edge's input is quicker to keep for the way back than to pick again.
+_KEPT_EDGES = 2**16
 # With more sources than this, one row no longer stays in a core's own cache, and prefetching pays.
 _NEAR_SOURCES = 2**16
 
@@ -151,6 +153,8 @@ class SparseLayer:
         self.work, self.form, self.weights = work, form, weights
         self.index, self.starts = work.constant(form.index), work.constant(form.starts)
         self.bands = len(form.starts) - 1
+        self.keeps = work.rows == 1 and form.bias <= _KEPT_EDGES
+        self.seen = work.reserve(form.bias * self.keeps)
         self.far = form.n > (_NEAR_SOURCES if work.rows == 1 else _NEAR_SOURCES // 8)
 
     def _call(
@@ -189,8 +193,10 @@ class SparseLayer:
         calls = []
         for bands in self._halves():
             at = bands.start * work.lanes
-            arguments = z.start.at(at), x.start, self.weights, bias.at(at)
-            calls.append(self._call("sparse_forward", *arguments, bands=bands))
+            arguments = z.start.at(at), x.start, self.seen, self.weights, bias.at(at)
+            calls.append(
+                self._call("sparse_forward", *arguments, bands=bands, variant=(self.keeps,))
+            )
         work.stage(calls)
         return z
 
@@ -222,7 +228,7 @@ class SparseLayer:
     def _backward_row(
         self, x: Buffer, slope: Buffer, requests: bool, update: Update | None
     ) -> Buffer | None:
-        work, variant, calls = self.work, (requests, update is not None), []
+        work, variant, calls = self.work, (self.keeps, requests, update is not None), []
         rate, out = update or Update(work.constant([0]), self.weights)
         halves = self._halves()
         backs = [work.buffer(self.form.n) if requests else x for _ in halves]
@@ -230,7 +236,7 @@ class SparseLayer:
             at = bands.start * work.lanes
             arguments: Arguments = (
                 *(rate, out, out.at(self.form.bias + at), back.start, back.stride),
-                *(x.start, slope.start.at(at), self.weights),
+                *(self.seen if self.keeps else x.start, slope.start.at(at), self.weights),
             )
             calls.append(self._call("sparse_backward", *arguments, bands=bands, variant=variant))
         work.stage(calls)

@@ -121,15 +121,28 @@ def dense_learn(
 
 
 def sparse_forward(
-    far: bool, z: Array, x: Array, w: Array, bias: Array, index: Array, starts: Array, count: int
+    far: bool,
+    keeps: bool,
+    z: Array,
+    x: Array,
+    seen: Array,
+    w: Array,
+    bias: Array,
+    index: Array,
+    starts: Array,
+    count: int,
 ) -> None:
     size = lanes_of(w.dtype)
     edges, targets = _bands(starts, count, size)
     z[: count * size] = bias[: count * size]
     np.add.at(z, targets, w[edges] * x[index[edges]])
+    if keeps:
+        seen[edges] = x[index[edges]]
 
 
-def sparse_backward(far: bool, requests: bool, learns: bool, *arguments: Array) -> None:
+def sparse_backward(
+    far: bool, keeps: bool, requests: bool, learns: bool, *arguments: Array
+) -> None:
     rate, out, bias, back, length, x, slope, w, index, starts, count = arguments
     size = lanes_of(w.dtype)
     edges, targets = _bands(starts, count, size)
@@ -137,5 +150,5 @@ def sparse_backward(far: bool, requests: bool, learns: bool, *arguments: Array) 
         back[:length] = 0
         np.add.at(back, index[edges], w[edges] * slope[targets])
     if learns:
-        out[edges] += rate[0] * (x[index[edges]] * slope[targets])
+        out[edges] += rate[0] * (x[edges if keeps else index[edges]] * slope[targets])
         bias[: count * size] += rate[0] * slope[: count * size]

@@ -6,6 +6,7 @@ import functools
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ LINE = 3 + ARGUMENTS
 CELL = 16
 
 _MOST_THREADS = 4
+# One run in this many tries the slower of sharing and not sharing again.
+_RETRY = 6
 
 # The kernels that this process has compiled or loaded.
 _READY: dict[tuple[Any, ...], Any] = {}
@@ -71,6 +74,7 @@ class Program:
     ) -> None:
         self.stages, self.constants, self.scratch = stages, constants, scratch
         self.dtype = np.dtype(dtype)
+        self._runs, self._paces = 0, {True: 0.0, False: 0.0}
         self.calls = [call for stage in stages for call in stage]
 
     def memory(self, given: Memory, scratch: np.ndarray | None = None) -> Memory:
@@ -139,10 +143,24 @@ class Program:
         return run
 
     def run(self, memory: Memory, steps: int, helpers: int = 0) -> None:
+        """Run the first steps, with up to so many more threads if they have been paying.
+
+        That depends on how far apart the cores are and how busy, so the clock decides. It can,
+        because the results are the same either way.
+        """
+        table = self.table(memory)
+        if not (helpers := min(helpers, max(map(len, self.stages)) - 1)):
+            self._run(table, memory, steps, 0)
+            return
+        self._runs += 1
+        shared = (self._paces[True] <= self._paces[False]) != (self._runs % _RETRY == 0)
+        start = time.perf_counter()
+        self._run(table, memory, steps, helpers * shared)
+        self._paces[shared] = (time.perf_counter() - start) / steps
+
+    def _run(self, table: np.ndarray, memory: Memory, steps: int, helpers: int) -> None:
         from . import driver
 
-        table = self.table(memory)
-        helpers = min(helpers, max(map(len, self.stages)) - 1)
         if not helpers:
             driver.alone(release=True)(table, np.array([0, steps], np.int64))()
             return

@@ -10,7 +10,7 @@ from .program import Call, Memory, Program, Ref
 from .storage import aligned, lanes_of, padded, row_stride
 
 # A thread's share of a stage must outweigh handing it over. This is in vector operations.
-_LEAST_SHARE = 3000
+_LEAST_SHARE = 4000
 
 
 class Buffer(NamedTuple):
