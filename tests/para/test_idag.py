@@ -203,6 +203,13 @@ def test_a_skip_connection_with_a_linear_output():
     np.testing.assert_allclose(found, [5 * 0.5 + 7 * hidden + 11, hidden])
 
 
+def test_the_activation_need_not_be_defined_where_it_is_not_applied():
+    graph = IDAG(1, 1, "λσ", [(0, 1), (1, 2), (2, 3)])
+    f = plr.Backprop(0.1)(plr.Implementation(jax.numpy.sqrt)(graph))
+    # √(wa) = 2 at w = -1 and a = -4, where its slope in a is -1/4.
+    np.testing.assert_allclose(f.request(f.from_vector([-1.0]), [-4], [0]), [-4 + 2 / 4])
+
+
 def test_the_program_does_not_grow_with_the_graph():
     def size(n):
         edges = [(i, j) for j in range(1, n) for i in range(max(0, j - 2), j)]

@@ -138,7 +138,8 @@ def _forward(box: "Levels", weights: Array, start: Array) -> tuple[Array, Tree]:
 def _backward(box: "Levels", kept: Tree, slopes: Array) -> tuple[Array, Array]:
     (weights, sums, values), tiles = kept, box.plan.tiles[1]
     pullback = jax.vjp(lambda z: box.activate(z, jnp.arange(len(z))), sums)[1]
-    (rates,) = pullback(jnp.ones_like(sums))
+    # σ′ need not be finite at the units that have no σ, where the pullback would give 0 × NaN.
+    rates = jnp.where(box.plan.activated, pullback(jnp.ones_like(sums))[0], 1)
     (_, slopes), products = _propagate(tiles, weights, slopes, lambda g, at: g * rates[at], values)
     places = np.argsort(tiles.edges, axis=None)[: len(weights)]
     return products.ravel()[places], slopes
