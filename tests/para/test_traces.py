@@ -9,6 +9,7 @@ import pytest
 
 import paralearn as plr
 from paralearn import Index, R, Seq, identity, para, swap
+from paralearn.protocol import Padded
 
 L = plr.Backprop(0.1)
 close = functools.partial(np.testing.assert_allclose, rtol=0, atol=1e-10)
@@ -117,6 +118,32 @@ def test_a_plain_learner_in_front_of_a_trace_gets_unpadded_requests():
 def test_a_para_of_ones_own_reads_a_padded_row():
     mean = plr.Para(Seq(R(1)), R(1), implement=lambda p, a: a.values.sum(0) / a.lengths)
     np.testing.assert_allclose(plr.Model(L(mean)).predict([[1, 2, 6], [5]]), [[3], [5]])
+
+
+def stepwise(function):
+    return plr.Para(Seq(R(1)), Seq(R(1)), implement=lambda p, a: function(a))
+
+
+def test_a_para_of_ones_own_cannot_fill_the_padding():
+    total = plr.Para(Seq(R(1)), R(1), implement=lambda p, a: a.values.sum(0))
+    f = L(stepwise(lambda a: Padded(a.values + a.values[:1], a.lengths)) >> total)
+    a = np.ones(9)  # Padded to ten steps.
+    assert f.implement({}, a) == [18]
+    assert f.request({}, a, [17])[:, 0].tolist() == [1 - 10] + [1 - 1] * 8
+
+
+@pytest.mark.parametrize(("change", "message"), [(-1, "length 0"), (0.5, "whole")])
+def test_an_impossible_length_is_refused(change, message):
+    f = stepwise(lambda a: Padded(a.values, a.lengths + change))
+    with pytest.raises(plr.PartError, match=f"'para': its output has .*{message}"):
+        f.implement({}, [4])
+
+
+def test_a_residual_adds_each_wire_alone():
+    double = para.linear([[2.0]])
+    f = para.residual(para.each(double) @ double @ para.each(double))
+    found = f.implement({}, ([1, 2], [3], [4]))
+    assert [np.ravel(x).tolist() for x in found] == [[3, 6], [9], [12]]
 
 
 def test_a_tagger_learns_classes_and_resumes_exactly(tmp_path):
@@ -258,10 +285,17 @@ def test_rows_do_not_depend_on_their_batch():
     np.testing.assert_allclose(slow[:, 0], [2, 20], rtol=1e-3)
 
 
-@pytest.mark.parametrize("w", [2.0, 1.0, -1.0])
+@pytest.mark.parametrize("w", [2.0, -1.0])
 def test_no_convergence_is_an_error_when_predicting(w):
     with pytest.raises(plr.PartError, match="'fixed_point': the fixed point did not converge"):
         plr.Model(L(LOOP)).predict([[1, 0.5], [1, w]])
+
+
+def test_a_loose_tolerance_does_not_take_a_drift_for_a_solution():
+    loose = affine_loop(tolerance=0.16, max_steps=8)
+    np.testing.assert_allclose(loose.implement({}, [1, 0.5]), [2], rtol=0.1)
+    with pytest.raises(plr.PartError, match="did not converge"):
+        loose.implement({}, [1, 1])
 
 
 def test_damping_stops_an_oscillation():

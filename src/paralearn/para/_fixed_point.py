@@ -69,26 +69,31 @@ class FixedPoint(Trace):
         tolerance = self.tolerance or _TOLERANCES[np.dtype(batch.dtype).itemsize]
 
         def unfinished(carry: Tree) -> Array:
-            steps, _, change = carry
+            steps, _, change, _ = carry
             return (steps < self.max_steps) & (change > tolerance).any()
 
         def advance(carry: Tree) -> Tree:
-            steps, old, change = carry
+            steps, old, change, longest = carry
             pairs = list(zip(function(old), old, strict=True))
             size = jnp.maximum(_largest(s for s, _ in pairs), _largest(old))
             moved = _largest(s - before for s, before in pairs)
-            relative = jnp.where(moved == 0, 0, moved / size)
+            # A state that drifts for ever also comes to move little for its size. So the moves
+            # must shrink too, to √tolerance of the longest.
+            longest = jnp.maximum(longest, moved)
+            scale = jnp.minimum(size, longest / tolerance**0.5)
+            relative = jnp.where(moved == 0, 0, moved / scale)
             going = change > tolerance
             mixed = (s + self.damping * (before - s) if self.damping else s for s, before in pairs)
             new = tuple(masked(s, going, before) for s, before in zip(mixed, old, strict=True))
-            return steps + 1, new, jnp.where(going, relative, change)
+            return steps + 1, new, jnp.where(going, relative, change), longest
 
-        start = np.int32(0), self.zeros(batch), jnp.full(batch.rows, np.inf, batch.dtype)
-        _, solution, change = jax.lax.while_loop(unfinished, advance, start)
+        none = jnp.zeros(batch.rows, batch.dtype)
+        start = np.int32(0), self.zeros(batch), none + np.inf, none
+        _, solution, change, _ = jax.lax.while_loop(unfinished, advance, start)
         solved = change <= tolerance
         if not is_traced(solved) and not solved.all():
             worst = float(change.max())
-            found = f"still moves by {worst:.2g} of its size after {self.max_steps} steps"
+            found = f"still has a relative change of {worst:.2g} after {self.max_steps} steps"
             raise ValueError(
                 f"{what} did not converge: it {found if np.isfinite(worst) else 'is not finite'} "
                 f"(the tolerance is {tolerance:g}). The loop must contract: use smaller weights "
@@ -137,8 +142,9 @@ def fixed_point(
     The state is iterated from zero. If it, or its slope, does not converge, that is an error.
 
     Args:
-        tolerance: Stop when f moves no entry by more than this times the largest entry. None is
-            1e-5 in float32 and 1e-12 in float64.
+        tolerance: Stop when f moves no entry by more than this times the largest entry, nor by
+            more than its square root times the longest move so far. None is 1e-5 in float32 and
+            1e-12 in float64.
         max_steps: The most iterations.
         damping: The share of the old state that each iteration keeps, from 0 to under 1.
     """

@@ -3,7 +3,7 @@
 from .._category.faults import CompositionError
 from .._category.para import Para
 from .._category.spaces import Space
-from .._category.wiring import identity
+from .._category.wiring import Wiring, identity
 from ._generators import add, copy
 from ._recurrent import each
 from ._sequences import Seq
@@ -22,6 +22,16 @@ def residual(f: Para, shortcut: Para | None = None) -> Para:
             f"a residual around {f.dom} -> {f.cod} needs a shortcut of that type; "
             f"got {skip.dom} -> {skip.cod}"
         ) from None
-    items = [wire.item for wire in f.cod if isinstance(wire, Seq)]
-    total = each(add(Space.of(items))) if items and len(items) == len(f.cod) else add(f.cod)
-    return copy(f.dom) >> f @ around >> total
+    return copy(f.dom) >> f @ around >> _sum(f.cod)
+
+
+def _sum(space: Space) -> Para:
+    """`add`, taking each sequence wire alone, because their lengths may differ."""
+    if not any(isinstance(wire, Seq) for wire in space):
+        return add(space)
+    wiring = Wiring(space @ space)
+    sums: list[int] = []
+    for i, wire in enumerate(space):
+        plus = each(add(wire.item)) if isinstance(wire, Seq) else add(wire)
+        sums.extend(wiring.add(plus, *wiring.inputs[i :: len(space)]))
+    return Para.of(wiring.finish(*sums).graph)

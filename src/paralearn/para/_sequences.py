@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._category.arrays import Array, is_traced, namespace, real_array
+from .._category.arrays import Array, is_float, is_traced, namespace, real_array
 from .._category.errors import Error
 from .._category.registry import saveable
 from .._category.spaces import R, Wire
@@ -67,6 +67,19 @@ def same_lengths(first: Padded, second: Padded, problem: str) -> Array:
         row = np.argmin(same)
         raise ValueError(problem.format(first.lengths[row], second.lengths[row]))
     return same
+
+
+def _fits(batch: Padded) -> Array:
+    return (batch.lengths >= 1) & (batch.lengths <= batch.values.shape[1])
+
+
+def _tidied(batch: Padded) -> Padded:
+    """A user's function's result, with its padding zero again, and NaN for an impossible length."""
+    if batch.values.ndim < 2 or batch.lengths.ndim != 1:  # For `conform` to refuse.
+        return batch
+    values = masked(batch.values, batch.mask)
+    values = masked(values, _fits(batch), np.nan) if is_float(values) else values
+    return Padded(values, batch.lengths)
 
 
 def _steps(values: Array) -> Array:
@@ -154,7 +167,7 @@ class Seq(Wire):
 
     def stack(self, values: Sequence[Any], dtype: Any) -> Padded:
         if len(values) and all(isinstance(value, Padded) for value in values):  # Traced rows.
-            return jax.tree.map(lambda *rows: jnp.stack(rows), *values)
+            return _tidied(jax.tree.map(lambda *rows: jnp.stack(rows), *values))
         rows = [self._read(steps, row, dtype) for row, steps in enumerate(values)]
         if not rows:
             raise ValueError("has no rows")
@@ -196,6 +209,14 @@ class Seq(Wire):
             raise ValueError(f"has shape {values.shape}, but {self} needs ({wanted})")
         if lengths.shape != (rows,):
             raise ValueError(f"has lengths of shape {lengths.shape}, not ({rows},)")
+        if lengths.dtype != jax.dtypes.float0:  # As a slope's are.
+            if lengths.dtype.kind not in "iu":
+                raise ValueError(f"has lengths of type {lengths.dtype}, not whole numbers")
+            if not is_traced(fits := _fits(batch)) and not fits.all():
+                raise ValueError(
+                    f"has a sequence of length {lengths[np.argmin(fits)]}, but a length must be "
+                    f"from 1 to the {values.shape[1]} steps of its values"
+                )
         steps = self.item.conform(_steps(values), rows * values.shape[1], dtype)
         return Padded(steps.reshape(values.shape), lengths)
 
