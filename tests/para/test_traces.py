@@ -139,6 +139,11 @@ def test_an_impossible_length_is_refused(change, message):
         f.implement({}, [4])
 
 
+def test_a_padded_row_is_not_returned_as_a_bare_array():
+    with pytest.raises(plr.PartError, match="its output is a bare array; return a Padded"):
+        stepwise(lambda a: 2 * a.values).implement({}, [1, 2])
+
+
 def test_a_residual_adds_each_wire_alone():
     double = para.linear([[2.0]])
     f = para.residual(para.each(double) @ double @ para.each(double))

@@ -37,9 +37,20 @@ def over_rows(
 
     def one(*rows: Batches) -> Batches:
         found = function(*map(values.pack, rows))
-        return arrays.take(values.stack(result, [found], batch.dtype, what), 0)
+        batches = values.stack(result, [found], batch.dtype, what)
+        _refuse_unwrapped(rows, found, batches, what)
+        return arrays.take(batches, 0)
 
     return jax.vmap(one, axis_size=batch.rows)(*(batches for _, batches in arguments))
+
+
+def _refuse_unwrapped(rows: Sequence[Batches], found: Any, batches: Batches, what: str) -> None:
+    """An array taken out of a row such as a `Padded` would have its padding read as data."""
+    kinds = {type(x) for row in rows for x in row if not hasattr(x, "dtype")}
+    made = [type(x).__name__ for x in batches if type(x) in kinds]
+    given = jax.tree.leaves(found, is_leaf=lambda x: type(x) in kinds) if made else []
+    if sum(type(x) in kinds for x in given) < len(made):
+        raise ValueError(f"{what} is a bare array; return a {made[0]}, like the one it is given")
 
 
 def _own(space: Space, value: Any) -> Any:
