@@ -232,3 +232,9 @@ def test_a_model_with_manifolds_saves_and_resumes_exactly(tmp_path):
     jax.tree.map(
         np.testing.assert_array_equal, *(m.fit(X, tuple(Y)).params for m in (model, loaded))
     )
+
+
+def test_a_huge_step_does_not_leave_the_rotations_unnoticed():
+    f = plr.Backprop(1e4)(plr.manifolds.rotation(plr.R(3)))
+    with pytest.raises(plr.PartError, match="try a smaller step"):
+        f.update(f.init(), [100, -200, 50], [30, 70, -400])

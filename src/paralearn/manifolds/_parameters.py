@@ -42,7 +42,9 @@ class SO:
         half = (turn - turn.T) / 4
         q = _times(q, jnp.linalg.solve(eye - half, eye + half))
         # One Newton step towards orthogonality, or rounding would add up over many steps.
-        return q + _times(q, eye - _times(q.T, q)) / 2
+        gap = eye - _times(q.T, q)
+        # A huge step loses too many digits for that to mend. NaN has it reported.
+        return jnp.where(abs(gap).max() < 0.01, q + _times(q, gap) / 2, jnp.nan)
 
     def flaw(self, batch: Array, missing: bool) -> str | None:
         for q in np.asarray(batch, np.float64):
