@@ -87,7 +87,7 @@ class Runner:
         Returns the new state, leaving the old intact, and each step's summed loss. An exception
         may say in `good_steps` how many steps came before it.
         """
-        losses = []
+        losses: list[Array] = []
         for rows in order.reshape(-1, batch_size):
             try:
                 state, loss = self.step(state, data.take(rows))

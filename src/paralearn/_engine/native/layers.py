@@ -14,8 +14,8 @@ from .workspace import Buffer, Workspace
 _HALVED_EDGES = 2**14
 # Up to this many, each edge's input is quicker to keep for the way back than to pick again.
 _KEPT_EDGES = 2**16
-# With more sources than this, one row no longer stays in a core's own cache, and prefetching pays.
-_NEAR_SOURCES = 2**16
+# Past these, one row's sources or the edges no longer stay in the cache, and prefetching pays.
+_NEAR_SOURCES, _NEAR_EDGES = 2**16, 2**20
 
 
 class Update(NamedTuple):
@@ -155,7 +155,9 @@ class SparseLayer:
         self.bands = len(form.starts) - 1
         self.keeps = work.rows == 1 and form.bias <= _KEPT_EDGES
         self.seen = work.reserve(form.bias * self.keeps)
-        self.far = form.n > (_NEAR_SOURCES if work.rows == 1 else _NEAR_SOURCES // 8)
+        self.far = form.n > _NEAR_SOURCES // 8
+        if work.rows == 1:
+            self.far = form.n > _NEAR_SOURCES or form.bias > _NEAR_EDGES
 
     def _call(
         self, kernel: str, *arguments: Ref | int, bands: range, variant: tuple[bool, ...] = ()
