@@ -125,7 +125,7 @@ class Layer:
     @cached_property
     def digest(self) -> int:
         """A checksum of the connections."""
-        return 0 if self.edges is None else zlib.crc32(self.edges.T.astype("<i4", copy=False))
+        return 0 if self.edges is None else zlib.crc32(self.edges.T.astype("<i4", copy=False).data)
 
     @cached_property
     def sources(self) -> np.ndarray:
