@@ -85,6 +85,20 @@ def test_sets_on_both_sides():
     assert request[0] > 0
 
 
+def test_whole_numbers_on_the_output_are_right_or_wrong():
+    f = black_box(lambda x: (x > 0).astype(int), R(2), plr.Index(2, 2), pairs=64)
+    request = f.request(f.init(0), [-0.1, 0.1], [1, 0])
+    assert request[0] > 0.5
+    assert request[1] < -0.5
+
+
+def test_a_wire_that_is_not_nudged_asks_for_no_change_under_any_error():
+    front = plr.Backprop(0.1, "product")(dense(3, 3))
+    f = front >> black_box(lambda x: (), R(3), R(0))
+    p = f.init(0)
+    np.testing.assert_array_equal(f.to_vector(f.update(p, X[0], ())), f.to_vector(p))
+
+
 def test_missing_values_are_refused_or_left_alone():
     def total(x):
         return np.nansum(x, 1)
@@ -189,6 +203,7 @@ def test_a_network_learns_costs_through_a_solver():
         (lambda: black_box(abs, R(1), R(1), pairs=0), "pairs"),
         (lambda: black_box(abs, R(1), R(1), sigma=0), "sigma must be above 0"),
         (lambda: black_box(abs, R(1), R(1), step=0.1), "only if it has params"),
+        (lambda: black_box(abs, R(1), R(1), optimizer="sgd"), "only if it has params"),
         (lambda: black_box(abs, R(1), R(1), params=[np.nan]), "params is not finite"),
         (lambda: solver(abs, plr.Set("word")), "real wires"),
         (lambda: solver(abs, R(2), reach=-1), "reach"),

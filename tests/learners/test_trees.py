@@ -72,6 +72,13 @@ def test_the_cadence_counts_rows_whatever_the_batch_size():
     np.testing.assert_array_equal(one.predict(X), many.predict(X))
 
 
+def test_rows_that_repeat_by_chance_are_not_a_full_batch():
+    x = np.repeat([[-1.0], [1.0]] * 10, 2, 0)
+    model = plr.Model(trees(1, 1)).fit(x[1:], x[1:], batch_size=1, shuffle=False)
+    assert model.params["trees"]["rounds"] == 1
+    assert fitted(trees(1, 1), x[:8], x[:8], epochs=3).params["trees"]["rounds"] == 2
+
+
 def test_a_prediction_depends_on_its_own_row_alone():
     model = fitted(trees(3, 2), epochs=1)
     whole = model.predict(X)

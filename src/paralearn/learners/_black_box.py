@@ -193,8 +193,8 @@ def black_box(
     reads = None if error is None else as_error(error)
     common = fn, dom, cod, pairs, sigma, reads, accepts_missing, name
     if params is None:
-        if step is not None:
-            raise ValueError("a black box has a step only if it has params")
+        if step is not None or optimizer != "adam":
+            raise ValueError("a black box has a step and an optimizer only if it has params")
         return Learner.of(BlackBox(*common))
     optimizer = as_optimizer(optimizer)
     if step is None and not isinstance(optimizer, Optax):

@@ -10,7 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._category.messages import Feedback, Message, Request, Slope, as_request, as_slope
+from .._category.arrays import floats
+from .._category.messages import Feedback, Message, Slope, as_request, as_slope, no_change
 from .._category.spaces import R, Space
 from .._category.values import Batches
 from ._support import flat
@@ -39,13 +40,12 @@ def scores(outputs: Batches, feedback: Feedback) -> np.ndarray:
     total = np.zeros(())
     ends = feedback.messages, feedback.outputs, feedback.wires, feedback.errors
     for output, message, produced, wire, error in zip(outputs, *ends, strict=True):
-        if wire.numeric:
+        if wire.numeric and floats(produced):
             slope = flat(np.asarray(as_slope(message, produced, wire, error), np.float64))
             total = total + (output.reshape(-1, *slope.shape) * slope).sum(-1)
         else:
-            wanted = np.tile(
-                as_request(message, produced, wire, error), len(output) // len(produced)
-            )
+            request = as_request(message, produced, wire, error)
+            wanted = np.concatenate([request] * (len(output) // len(produced)))
             total = total + error.value(output, wanted).reshape(-1, feedback.rows)
     return total
 
@@ -75,7 +75,7 @@ def sampled_messages(
 
     Only real wires can be nudged. The others, and missing values, ask for no change.
     """
-    messages: list[Message] = [Request(batch) for batch in inputs]
+    messages = [no_change(batch) for batch in inputs]
     real = [i for i, wire in enumerate(dom) if isinstance(wire, R)]
     if not real or not feedback.wires:
         return messages

@@ -25,6 +25,8 @@ FEWEST_COLUMNS = 4
 FIRST_ROWS, MORE_ROWS, MOST_ROWS = 32, 16, 4096
 # The most (tree, row) pairs that are routed at once when predicting.
 _MOST_VISITS = 2**22
+# In place of the last batch's checksum.
+_NO_BATCH, _VARIED = 0, 1
 
 State = dict[str, Any]
 
@@ -67,7 +69,7 @@ class Trees(Unchanging):
             "forest": random_tree(np.random.default_rng(seed), self.n, self.m, self.depth),
             "spread": sealed(np.ones(self.n)),
             "waiting": (),
-            "last_batch": 0,
+            "last_batch": _NO_BATCH,
             "rounds": 0,
             "seed": seed,
         }
@@ -97,7 +99,11 @@ class Trees(Unchanging):
             rows = np.hstack([x, -slope, _curvature(self.reads, feedback.outputs[0])])
             mark = sum(map(zlib.crc32, x))
             # The same rows again, in any order, are a full batch: waiting would bring no others.
-            usual = 1 if mark == state["last_batch"] else FIRST_ROWS + MORE_ROWS * state["rounds"]
+            full = mark == state["last_batch"]
+            usual = 1 if full else FIRST_ROWS + MORE_ROWS * state["rounds"]
+            # A few rows can repeat by chance, so they count only if no others have ever come.
+            if len(x) < FIRST_ROWS and not full and state["last_batch"] != _NO_BATCH:
+                mark = _VARIED
             state = {**state, "waiting": (*state["waiting"], sealed(rows)), "last_batch": mark}
             if sum(map(len, state["waiting"])) >= (self.every or min(usual, MOST_ROWS)):
                 state = self._boost(state)
