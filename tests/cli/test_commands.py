@@ -102,8 +102,9 @@ def test_a_users_text_stays_text(paralearn, rings):
     assert "dense" in shown and "dense" in Path("d.svg").read_text(encoding="utf-8")
     page = Path("rings.html").read_text(encoding="utf-8")
     assert "<b>é" not in page and "&lt;b&gt;é" in page
-    printed = csv.DictReader(paralearn("predict rings.plr rings.csv").stdout.splitlines())
-    assert next(printed)["prediction"] == f"'{INNER}"
+    printed = paralearn("predict rings.plr rings.csv")
+    assert next(csv.DictReader(printed.stdout.splitlines()))["prediction"] == f"'{INNER}"
+    assert "--verbatim" in printed.stderr
     assert "\x1b" not in paralearn.refusal("show '\x1b[2J'")
 
 
@@ -242,7 +243,7 @@ def test_each_rule_is_the_librarys(rule):
         ("train rings.csv -t ring -o m --encoding hex", "not a known text encoding"),
         ("train rings.csv -t ring -o m --learner a.py:f --widths 3", "leave out --widths"),
         ("train rings.csv -t x -o m --balance", "is for classes"),
-        ("train rings.csv -t x -o m --widths 0 --optimizer sgd --step 1e30", "diverged"),
+        ("train rings.csv -t x -o m --widths 0 --optimiser sgd --step 1e30", "diverged"),
         ("predict rings.csv rings.csv", "not a paralearn model"),
         ("predict rings.plr rings.html", "lacks columns that the model needs: 'x', 'y'"),
         ("predict rings.plr .", "trained on a table"),

@@ -94,6 +94,7 @@ SAVED = {
     "cr": lambda: text(lineterminator="\r"),
     "gzip": lambda: gzip.compress(text().encode()),
     "title": lambda: "Outcome\nExported 2024-01-01, by hand\n\n" + text(),
+    "title with quotes": lambda: '"Big" orders of 5" disks\n' + text(),
     "sep line": lambda: "sep=;\n" + text(delimiter=";"),
     "empty rows": lambda: text().replace("\n", "\n\n,,,,,\n  \n", 3),
     "totals": lambda: text() + "Total,,1,2,,\n",
@@ -301,6 +302,8 @@ def test_classification_is_told_from_regression(name, values, task, found):
     ("name", "values", "kind"),
     [
         ("PassengerId", [i * i for i in range(40)], None),
+        ("PASSENGERID", [i * i for i in range(40)], None),
+        ("Order No.", [i * i for i in range(40)], None),
         ("customer", range(5000, 5040), None),
         ("email", [f"p{i}@example.com" for i in range(40)], None),
         ("year", range(1980, 2020), "number"),
@@ -318,6 +321,47 @@ def test_what_a_column_is_taken_for(name, values, kind):
     assert kind_with() == kind
     assert kind_with(categorical=(name,)) == "category"
     assert kind_with(ignore=(name.upper(),)) is None
+
+
+def test_a_class_that_is_spelled_like_a_missing_value_can_be_kept():
+    content = text([[i / 7, ["EU", "NA", "AS"][i % 3]] for i in range(30)], ["x", "outcome"])
+    assert "10 rows with no 'outcome'. Took 'NA' to mean no value" in read(content).notes[1]
+    assert read(content, labels=("NA",)).target.labels == ["AS", "EU", "NA"]
+
+
+def test_a_stray_word_among_numbered_classes_names_the_flag():
+    content = text([[i / 7, i % 3 if i else "x"] for i in range(30)], ["a", "outcome"])
+    with pytest.raises(Refusal, match=r"line 2.*--task classification"):
+        read(content)
+
+
+def test_spaces_inside_a_quoted_label_are_kept():
+    content = text().replace("kept", '"5"" , wide" ').replace(",,", ',"" ,')
+    assert read(content).target.labels == ['5" , wide', "sent back"]
+
+
+@pytest.mark.parametrize("last", ["Total,2", "\nEsso Express,"])
+def test_a_row_of_a_known_category_is_neither_totals_nor_a_footnote(last):
+    rows = [[["Total", "Esso Express", "BP"][i % 3], i / 7, "xy"[i % 2]] for i in range(30)]
+    inputs = read(text(rows, ["brand", "a", "outcome"])).inputs
+    ((x, _),) = rows_to_predict(write(f"brand,a\nBP,1\n{last}\n"), Format(), inputs)
+    assert len(x) == 2
+
+
+def test_a_last_row_with_other_words_is_not_totals():
+    data = read(text([row[4:] for row in ROWS] + [["Total", "kept"]], HEADER[4:]))
+    assert sum(map(len, data.y)) == 31
+
+
+def test_a_lone_column_may_have_decimal_commas():
+    inputs = read(two_columns(f"{i},5" for i in range(12))).inputs
+    found = [[*rows_to_predict(write(c), Format(), inputs)] for c in ("a\n1,5\n", "a\n1.5\n")]
+    np.testing.assert_array_equal(found[0][0][0], found[1][0][0])
+
+
+def test_rounding_is_not_taken_for_a_columns_spread():
+    (feature,) = read(two_columns([0.1, 0.1, ""] * 20)).inputs.features
+    assert feature.scale == 1
 
 
 def test_flags_for_spellings():

@@ -94,6 +94,10 @@ def train(
         bool, _flag(_DATA, "Tell labels apart by letter case.", "--keep-case")
     ] = False,
     missing: Missing = None,
+    label: Annotated[
+        list[str] | None,
+        _flag(_DATA, "A class that is spelled like a missing value, such as NA.", metavar="TEXT"),
+    ] = None,
     decimal: DecimalMark = None,
     dates: DateOrder = None,
     encoding: Encoding = None,
@@ -109,7 +113,9 @@ def train(
     rule: Annotated[
         Rule | None, _flag(_MODEL, f"How it learns: {', '.join(RULES)}.", metavar="NAME")
     ] = None,
-    optimizer: Annotated[Optimizer | None, _flag(_MODEL, "By default, adamw.")] = None,
+    optimizer: Annotated[
+        Optimizer | None, _flag(_MODEL, "By default, adamw.", "--optimizer", "--optimiser")
+    ] = None,
     step: Annotated[float | None, _flag(_MODEL, "The largest step size (learning rate).")] = None,
     learner: OwnLearner = None,
     balance: Annotated[
@@ -138,7 +144,7 @@ def train(
 
         form = Format(encoding, sheet, decimal, dates, tuple(missing or ()))
         columns = tuple(ignore or ()), tuple(categorical or ()), tuple(numeric or ())
-        roles = Roles(target, task, *columns, keep_case, size, test_size, seed)
+        roles = Roles(target, task, *columns, keep_case, size, test_size, seed, tuple(label or ()))
         recipe = Recipe.from_flags(
             widths,
             channels,

@@ -57,8 +57,12 @@ def run(
         raise Refusal(f"--keep: the output has a column {quoted(clash.pop())} of its own")
     header = [*rows.kept, *header]
 
+    marked: list[str] = []
+
     def shown(cells: Sequence[str]) -> list[str]:
         texts = list(cells) if verbatim else [as_text(cell) for cell in cells]
+        if not marked:
+            marked.extend(cell for cell, text in zip(cells, texts, strict=True) if cell != text)
         return (
             [inert(text) for text in texts] if out is None and terminal.stdout.isatty() else texts
         )
@@ -77,6 +81,11 @@ def run(
                 )
             count += len(x)
     notes = list(rows.notes)
+    if marked:
+        notes.append(
+            f"Put ' before text that a spreadsheet would run, such as {quoted(marked[0])} "
+            "(--verbatim leaves it as it is)."
+        )
     if not card.scores:
         notes.append(f"{path} is a checkpoint, so its training is unfinished.")
     terminal.say(*notes, f"Wrote {counted(count, 'prediction')}{f' to {out}' if out else ''}.")

@@ -31,9 +31,13 @@ class Delimited:
         name = _NAMES.get(self.encoding, self.encoding.upper())
         return f"{name} text separated by {SEPARATORS[self.separator]}"
 
-    def rows(self) -> Iterator[Row]:
-        """Each row with the line on which it starts."""
-        return self._parse(self._lines(), self.separator, strict=True)
+    def rows(self, header: int | None = None) -> Iterator[Row]:
+        """Each row with the line on which it starts, from the header's line if that is known.
+
+        Until it is, stray quotation marks pass, since a title may have them.
+        """
+        lines = itertools.islice(self._lines(), (header or 1) - 1, None)
+        return self._parse(lines, self.separator, header)
 
     @contextlib.contextmanager
     def _bytes(self) -> Iterator[Any]:
@@ -70,19 +74,18 @@ class Delimited:
             "or name its encoding with --encoding"
         )
 
-    def _parse(self, lines: Iterable[str], separator: str, strict: bool) -> Iterator[Row]:
-        # The reader allows spaces before a quoted cell, but not after it.
-        padding = re.compile(rf'" +(?=[{separator}\n]|$)')
-        lines = (padding.sub('"', line) if '" ' in line else line for line in lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-        start = 1
+    def _parse(self, lines: Iterable[str], separator: str, header: int | None) -> Iterator[Row]:
+        # The reader allows spaces before a quoted cell, but not after it. Paired marks are text.
+        closing = rf'(?<!")(?:"")*"|(?:^|[{separator}]) *""'
+        padding = re.compile(rf"({closing}) +(?=[{separator}\n]|$)")
+        lines = (padding.sub(r"\1", line) if '" ' in line else line for line in lines)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=bool(header))
+        first = start = header or 1
         try:
             for cells in reader:
                 yield start, cells
-                start = reader.line_num + 1
+                start = first + reader.line_num
         except csv.Error as error:
-            if not strict:
-                return
             problem = 'a quotation mark (") is not closed at the end of its cell'
             if "limit" in str(error):
                 limit = f"the limit of {limits.CELL_CHARACTERS:,} characters"
@@ -114,16 +117,20 @@ class Delimited:
             if len(lines) >= 2 * SAMPLE_ROWS or (size > 2**20 and len(lines) > 10):
                 break
 
-        def fit(separator: str) -> tuple[int, float, int]:
-            rows = (r for r in self._parse(lines, separator, strict=False) if not is_empty(r[1]))
-            if not (sample := list(itertools.islice(rows, SAMPLE_ROWS))):
-                return 0, 0, 0
+        def fit(separator: str) -> tuple[int, float, int, int]:
+            rows = (r for r in self._parse(lines, separator, None) if not is_empty(r[1]))
+            sample: list[Row] = []
+            with contextlib.suppress(Refusal):  # It may be the wrong separator's fault.
+                sample.extend(itertools.islice(rows, SAMPLE_ROWS))
+            if not sample:
+                return 0, 0, 0, 0
             if (widest := max(len(cells) for _, cells in sample)) > 2 * limits.COLUMNS:
                 raise too_wide(self.path, widest)
             header = find_header(sample, wanted)
             width = len(sample[header.place][1])
             alike = sum(len(cells) == width for _, cells in sample[header.place :])
-            return header.matches, (width > 1) * alike / len(sample), width
+            # The last keeps a lone column of decimal commas in one piece.
+            return header.matches, (width > 1) * alike / len(sample), width, alike
 
         return max(SEPARATORS, key=fit)
 

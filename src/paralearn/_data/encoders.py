@@ -46,7 +46,7 @@ class Number(Record):
             unit=unit,
             median=float(np.median(known)),
             mean=float(known.mean()),
-            scale=float(known.std()) or 1.0,
+            scale=float(known.std() if np.ptp(known) else 0) or 1.0,  # Rounding is no spread.
             flagged=len(known) < len(values),
         )
 

@@ -26,6 +26,8 @@ _LEFT_OUT = {
 
 
 def training_table(path: Path, form: Format, roles: Roles) -> Dataset:
+    if roles.labels and roles.task == "regression":
+        raise Refusal("--label names a class, so it does not go with --task regression")
     table = open_table(path, [roles.target] if roles.target else [], form)
     if roles.target is None:
         names = listed(filter(None, table.names), 20)
@@ -34,15 +36,18 @@ def training_table(path: Path, form: Format, roles: Roles) -> Dataset:
     target, *columns = table.read([table.place(roles.target), *places])
     notes, where = table.notes, f"{path}, column {quoted(target.name)}"
 
-    known = np.flatnonzero(_target_text(target, form).is_not_null().to_numpy())
+    known = np.flatnonzero((text := _target_text(target, form, roles)).is_not_null().to_numpy())
     if not len(known):
         raise Refusal(f"{where} has no values")
     if absent := len(target.cells) - len(known):
         notes.append(f"Left out {counted(absent, 'row')} with no {quoted(target.name)}.")
+        if spelled := sorted(set(target.text().filter(text.is_null()).unique()) - {""}):
+            notes[-1] += f" Took {listed(spelled)} to mean no value (--label keeps one as a class)."
         target, *columns = (column.take(known) for column in (target, *columns))
 
     kinds = [_kind(c, forced.get(p), form) for p, c in zip(places, columns, strict=True)]
-    target_kind = _kind(target, "number" if roles.task == "regression" else None, form)
+    given = "number" if roles.task == "regression" else "category" if roles.labels else None
+    target_kind = _kind(target, given, form)
     if target_kind.name == "identifier" and target_kind.remark:  # Mostly numbers: find the others.
         target_kind = _kind(target, "number", form)
     conventions = Conventions(table, form)
@@ -95,13 +100,15 @@ def _kind(column: Column, forced: str | None, form: Format) -> Kind:
     return Kind("category") if forced else kind_of(column, form.missing)
 
 
-def _target_text(target: Column, form: Format) -> pl.Series:
+def _target_text(target: Column, form: Format, roles: Roles) -> pl.Series:
     """Among other words, `none` is a class like them, and so is `-` beside `+`."""
-    text, known = target.text(), filled(target, form.missing)
-    if not known.str.contains(r"^\p{L}|^[^0-9]+$").any():
-        return known
-    classes = {"none", "nil"} | ({"-"} if (text == "+").any() else set())
+    text, known, classes = target.text(), filled(target, form.missing), set[str]()
+    if known.str.contains(r"^\p{L}|^[^0-9]+$").any():
+        classes = {"none", "nil"} | ({"-"} if (text == "+").any() else set())
     classes -= {label_key(spelling) for spelling in form.missing}
+    classes |= {label.strip().lower() for label in roles.labels} - {""}
+    if not classes:
+        return known
     return text.zip_with(text.str.to_lowercase().is_in(list(classes)), known)
 
 
@@ -116,7 +123,8 @@ def _fit_target(
             "If these are classes, pass --task classification"
         )
     if roles.task != "classification" and kind.readings is not None:
-        y = conventions.of["number"].values(kind.readings, CORRECT)
+        remedy = CORRECT + "; or, if it is a class, pass --task classification" * (not roles.task)
+        y = conventions.of["number"].values(kind.readings, remedy)
         if roles.task == "regression" or not are_classes(column.name, y):
             rows = split_rows(where, np.zeros(len(y), int), roles.test_size, roles.seed)
             train = y[rows.train]
@@ -131,7 +139,7 @@ def _fit_target(
     shown = listed(spellings[0] for spellings in labels.spellings)
     notes.append(f"Classification: {name} has {len(labels.keys):,} classes, {shown}{hint}.")
     for key, (label, *_) in zip(labels.keys, labels.spellings, strict=True):
-        if key in MISSING:
+        if key in MISSING and key not in map(label_key, roles.labels):
             notes.append(f"Took {quoted(label)} as a class; give it to --missing if it is not one.")
     return fit_classes(column.name, labels, rows, notes), labels.codes, rows
 

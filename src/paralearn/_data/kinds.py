@@ -1,5 +1,6 @@
 """Telling what each column holds: numbers, dates, categories, or nothing to learn from."""
 
+import re
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,12 @@ from .table import Column
 from .text import Refusal, quoted, words
 
 _ID_WORDS = {"id", "uuid", "guid"}
+# Names such as `CUSTOMERID` and `Order No`, less their spaces. `paid` is no such name.
+_ID_NAME = re.compile(
+    r"(?:account|case|client|customer|employee|invoice|item|member|order|passenger|patient|person"
+    r"|phone|product|record|row|sample|serial|student|subject|ticket|transaction|user)"
+    r"(?:id|no|nr|number)"
+)
 _COUNTER_NAMES = {"#", "no", "nr", "index", "idx", "row", "key", "rownames", "unnamed 0"}
 _TIME_WORDS = {"year", "month", "week", "day", "hour", "time", "t", "age", "period", "step"}
 _CLASS_WORDS = {"class", "label", "category", "type", "species", "digit", "letter", "code", "id"}
@@ -78,7 +85,7 @@ def role_of_numbers(name: str, values: np.ndarray) -> Literal["number", "categor
     if (known != np.round(known)).any():
         return "number"
     distinct = len(np.unique(known))
-    if _ID_WORDS.intersection(parts[:1] + parts[-1:]):
+    if _ID_WORDS.intersection(parts[:1] + parts[-1:]) or _ID_NAME.fullmatch("".join(parts)):
         return "identifier" if 2 * distinct > len(known) else "category"
     if distinct < len(known) or _TIME_WORDS.intersection(parts):
         return "number"

@@ -29,3 +29,5 @@ class Roles:
     size: int = 100
     test_size: float = 0.2
     seed: int = 0
+    #: Classes whose names would otherwise mean "no value".
+    labels: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from . import limits
 from .delimited import Delimited, too_wide
 from .header import SAMPLE_ROWS, Row, find_header, is_empty
 from .options import Format
-from .text import Refusal, counted, label_key, listed, name_key, quoted, suggestion
+from .text import MISSING, Refusal, counted, label_key, listed, name_key, quoted, suggestion
 from .workbook import Workbook
 
 CHUNK_CELLS = 2**21
@@ -47,6 +47,8 @@ class Table:
     """`names` has "" for a column with no name. `notes` grows as rows are read."""
 
     separator: str | None = None
+    #: Keys of labels that are known to be data, so that their rows are never totals or notes.
+    known: Collection[str] = ()
 
     def __init__(self, path: Path, names: Sequence[str], form: str) -> None:
         if len(names) > limits.COLUMNS:
@@ -148,9 +150,7 @@ class _Grid(Table):
         missing = [""] if self.separator and len(self._header) == 1 else None
         footnotes: list[Row] = []
         after_gap = False
-        for line, cells in self._source.rows():
-            if line <= self._start:
-                continue
+        for line, cells in itertools.islice(self._source.rows(self._start), 1, None):
             if is_empty(cells) and cells != missing:
                 self._skipped["empty row"] += 1
                 after_gap = True
@@ -166,7 +166,18 @@ class _Grid(Table):
 
     def _is_prose(self, cells: list[str]) -> bool:
         first, *others = [cell.strip() for cell in cells if cell.strip()] or [""]
-        return len(self.names) > 1 and not others and " " in first
+        return len(self.names) > 1 and not others and " " in first and self._is_new(first)
+
+    def _is_total(self, cells: list[str]) -> bool:
+        """Whether it starts with a word such as `Total`, and has no other."""
+        first = cells[0] or next((cell for cell in cells if cell), "")
+        if first[:1] not in "TtGgSs " or label_key(first).rstrip(":") not in _TOTALS:
+            return False
+        keys = (key for key in map(label_key, cells) if key not in MISSING)
+        return sum(key[:2].isalpha() for key in keys) == 1 and self._is_new(first)
+
+    def _is_new(self, cell: str) -> bool:
+        return label_key(cell) not in self.known
 
     def _data(self) -> Iterator[Row]:
         """The rows of data, each with a cell under every name."""
@@ -176,10 +187,10 @@ class _Grid(Table):
         for line, cells in self._body():
             widths = widths or {len(self._header), len(cells)}
             if last is not None:
-                totals += _is_total(last[1])
+                totals += self._is_total(last[1])
                 yield last
             last = line, self._fitted(line, cells, widths)
-        if last is not None and not totals and _is_total(last[1]) and len(self.names) > 1:
+        if last is not None and not totals and self._is_total(last[1]) and len(self.names) > 1:
             self.notes.append(f"Skipped the totals on {self._unit} {last[0]}.")
         elif last is not None:
             yield last
@@ -199,11 +210,6 @@ class _Grid(Table):
                 f"on line {self._start} has {len(self._header)}{hint * (len(cells) > width)}"
             )
         return cells
-
-
-def _is_total(cells: list[str]) -> bool:
-    first = cells[0] or next((cell for cell in cells if cell), "")
-    return first[:1] in "TtGgSs " and label_key(first).rstrip(":") in _TOTALS
 
 
 class _Parquet(Table):

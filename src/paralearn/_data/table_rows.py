@@ -16,7 +16,7 @@ from .numbers import is_currency, read_numbers
 from .options import Format
 from .readings import filled
 from .table import Column, open_table
-from .text import Refusal, counted, listed, quoted
+from .text import Refusal, counted, label_key, listed, quoted
 
 
 def _same_unit(trained: str, found: str) -> bool:
@@ -42,6 +42,8 @@ class TableRows:
             twice = Counter(self._places[: len(names)]).most_common(1)[0][0]
             alike = [n for n, place in zip(names, self._places, strict=False) if place == twice]
             raise Refusal(f"{path} has one column where the model needs each of {listed(alike)}")
+        categories = (feature for feature in inputs.features if isinstance(feature, Category))
+        table.known = {label_key(key) for feature in categories for key in feature.keys}
         self._inputs = inputs
         self._form = replace(form, missing=(*form.missing, *inputs.missing))
         self._conventions = Conventions(table, form, inputs)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 #: Spellings of "no value", in lower case.
 MISSING = frozenset(
     {"", "?", ".", "..", "...", "-", "--", "---", "–", "—", "\\n", "<na>", "(blank)", "(null)"}
-    | {"na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "nil", "none", "missing"}
+    | {"na", "n/a", "n.a.", "n.a", "n.d.", "nan", "-nan", "nat", "null", "nil", "none", "missing"}
     | {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
 

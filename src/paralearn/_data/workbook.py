@@ -35,9 +35,9 @@ class Workbook:
         hint = " (--sheet chooses another)" if self._others else ""
         return f"a workbook, from the sheet {quoted(self.title)}{hint}"
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, header: int = 1) -> Iterator[Row]:
         with self._open() as book:
-            yield from _rows(book[self.title])
+            yield from itertools.islice(_rows(book[self.title]), header - 1, None)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[Any]:
