@@ -127,7 +127,7 @@ def test_regression_answers_in_the_users_units(paralearn):
     x = np.random.default_rng(0).uniform(-2, 2, 282)
     y = 1e9 + 1000 * x**2
     write("curve.csv", ["x", "y"], zip(x, y, strict=True))
-    result = paralearn.json("train curve.csv --target y --out m --report r.html")
+    result = paralearn.json("train curve.csv --target y --out m --report r.html --epochs 80")
     assert result["task"] == "regression"
     assert result["scores"]["model"]["r2"] > 0.99 and result["scores"]["linear"]["r2"] < 0.2
     paralearn("predict m curve.csv --out p.csv")
