@@ -25,7 +25,7 @@ def loops(learner):
 
 
 def scanned(learner):
-    return scan_repeats(Rewrite(learner.graph, learner.graph))
+    return scan_repeats(Rewrite(learner._graph, learner._graph))
 
 
 def test_the_program_does_not_grow_with_the_number_of_layers():
@@ -93,4 +93,4 @@ class Lazy(Gradient):
     ids=["side by side", "no inputs", "tied", "given input errors", "another rule"],
 )
 def test_what_is_not_a_loop_is_left_alone(learner):
-    assert scanned(learner).graph is learner.graph
+    assert scanned(learner).graph is learner._graph

@@ -55,7 +55,7 @@ class Backprop:
             raise TypeError(
                 f"{type(self).__name__} takes a Para; got {f!r}{remedy.get(type(f).__name__, '')}"
             )
-        graph = f.graph.map(lambda box: self.part(cast(Function, box)))
+        graph = f._graph.map(lambda box: self.part(cast(Function, box)))
         if self.input_error is not None:
             graph = self._write_input_error(graph)
         if self.optimizer.couples and len(graph.owners) > 1:

@@ -61,7 +61,7 @@ class Diagram:
         raise AttributeError(f"a {type(self).__name__} cannot be changed; build another")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).of, (self.graph,)
+        return type(self).of, (self._graph,)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
@@ -116,7 +116,7 @@ class Diagram:
         return self._with_frozen(names, False)
 
     def _with_frozen(self, names: Sequence[str], frozen: bool) -> Self:
-        graph = self.graph
+        graph = self._graph
         chosen = {i for name in names for i in graph.select(name)}
         keys = {graph.keys[i] for i in chosen} - {None}
         nodes = (
@@ -126,7 +126,7 @@ class Diagram:
         return self.of(graph.with_nodes(nodes))
 
     @property
-    def graph(self) -> Graph:
+    def _graph(self) -> Graph:
         """The boxes, in the order written, and the wires between them."""
         if not isinstance(self._term, Graph):
             self.__dict__["_term"] = _write(self)
@@ -136,20 +136,20 @@ class Diagram:
     @property
     def parts(self) -> dict[str, Box]:
         """Every box by its full name, in the order written."""
-        pairs = zip(self.graph.names, self.graph.nodes, strict=True)
+        pairs = zip(self._graph.names, self._graph.nodes, strict=True)
         return {name: node.box for name, node in pairs if not isinstance(node.box, Regroup)}
 
     def init(self, seed: int = 0) -> Params:
         """A first parameter: each part's state, by name."""
-        return parameters.init(self.graph, seed)
+        return parameters.init(self._graph, seed)
 
     def to_vector(self, p: Params) -> Array:
         """The trainable numbers, flat, with parts in the order written."""
-        return parameters.to_vector(self.graph, parameters.check(self.graph, p))
+        return parameters.to_vector(self._graph, parameters.check(self._graph, p))
 
     def from_vector(self, v: Any, seed: int = 0) -> Params:
         """The parameter with these trainable numbers, and all other state as from `init(seed)`."""
-        return parameters.from_vector(self.graph, v, seed)
+        return parameters.from_vector(self._graph, v, seed)
 
     def implement(self, p: Params, a: Any) -> Any:
         """I(p, a), on one example."""
@@ -158,7 +158,7 @@ class Diagram:
         return values.row_of(self.cod, arrays.to_host(outputs), 0)
 
     def _read(self, p: Params, a: Any, *others: Any) -> tuple[Params, values.Batches, Batch]:
-        graph = self.graph
+        graph = self._graph
         p = parameters.check(graph, p)
         dtype = parameters.precision(p, a, others)
         inputs = values.read_one(self.dom, a, dtype, "the input")
@@ -168,10 +168,10 @@ class Diagram:
         return parameters.in_precision(graph, p, dtype), inputs, Batch(1, dtype)
 
     def _sweep(self, requests: bool) -> Sweep:
-        cache = self.graph.cache
+        cache = self._graph.cache
         if ("sweep", requests) not in cache:
             cache["sweep", requests] = Sweep(
-                self.graph, requests=requests, updates=not requests, eager=True
+                self._graph, requests=requests, updates=not requests, eager=True
             )
         sweep: Sweep = cache["sweep", requests]
         return sweep
@@ -234,12 +234,14 @@ def _write(diagram: Diagram) -> Graph:
 def _explain(first: Diagram, second: Diagram, misfit: Misfit) -> str:
     def end(graph: Graph, wires: Sequence[int], index: int, nodes: dict[int, int]) -> str:
         if not wires:
-            return repr(graph.names[-1 if graph is first.graph else 0]) if graph.nodes else "a wire"
+            return (
+                repr(graph.names[-1 if graph is first._graph else 0]) if graph.nodes else "a wire"
+            )
         wire = wires[min(index, len(wires) - 1)]
         return repr(graph.names[nodes[wire]]) if wire in nodes else "a bare wire"
 
-    left = end(first.graph, first.graph.outputs, misfit.left, first.graph.producers)
-    right = end(second.graph, second.graph.inputs, misfit.right, second.graph.readers)
+    left = end(first._graph, first._graph.outputs, misfit.left, first._graph.producers)
+    right = end(second._graph, second._graph.inputs, misfit.right, second._graph.readers)
     gives = Space.of(first.cod.wires[misfit.left :])
     takes = Space.of(second.dom.wires[misfit.right :])
     after = f" (after {misfit.left} wires that match)" if misfit.left else ""

@@ -82,13 +82,13 @@ class Learner(Diagram):
     def update(self, p: Params, a: Any, b: Any) -> Params:
         """U(p, a, b): the parameter after learning from one example."""
         new = self._step(p, a, b, requests=False).params
-        owners = self.graph.owners
+        owners = self._graph.owners
         return {k: arrays.to_host(s) if owners[k].box.traceable else s for k, s in new.items()}
 
     def request(self, p: Params, a: Any, b: Any) -> Any:
         """r(p, a, b): the input that this learner would have preferred."""
         found, messages = self._messages(p, a, b)
-        graph = self.graph
+        graph = self._graph
         requests = []
         for w in graph.inputs:
             name = graph.names[graph.readers[w]] if w in graph.readers else "identity"
@@ -102,7 +102,7 @@ class Learner(Diagram):
         """
         found, messages = self._messages(p, a, b)
         data = {}
-        for name, node in zip(self.graph.names, self.graph.nodes, strict=True):
+        for name, node in zip(self._graph.names, self._graph.nodes, strict=True):
             if not isinstance(node.box, Regroup):
                 inputs = arrays.to_host(tuple(found[w] for w in node.inputs))
                 asked = tuple(self._request_on(w, found, messages, name) for w in node.outputs)
@@ -119,7 +119,7 @@ class Learner(Diagram):
         name: str,
         producer: bool = True,
     ) -> Any:
-        graph = self.graph
+        graph = self._graph
         try:
             error = graph.error_on(w) if producer else None
             request = arrays.to_host(as_request(messages[w], found[w], graph.wires[w], error))
@@ -135,7 +135,7 @@ class Learner(Diagram):
 
     def _step(self, p: Params, a: Any, b: Any, requests: bool) -> Step:
         p, inputs, batch = self._read(p, a, b)
-        errors = [self.graph.error_on(w) for w in self.graph.outputs]
+        errors = [self._graph.error_on(w) for w in self._graph.outputs]
         targets = values.read_one(self.cod, b, batch.dtype, "the target", errors)
         if not arrays.is_traced(targets):
             values.refuse_flaws(self.cod, targets, "the target")

@@ -71,7 +71,7 @@ class Para(Diagram):
 
     def implement_batch(self, p: Params, inputs: Batches, batch: Batch) -> Batches:
         """I on one batch per wire, unchecked and traceable: for a box that holds a diagram."""
-        return Sweep(self.graph).implement(p, inputs, batch)
+        return Sweep(self._graph).implement(p, inputs, batch)
 
     def tie(self, *names: str) -> Self:
         """Give the named parts or groups, however far apart, one parameter (Example 5.4).
@@ -81,10 +81,10 @@ class Para(Diagram):
         """
         if len(set(names)) < 2:
             raise ValueError(f"tie needs the names of two or more parts or groups; got {names}")
-        return self._tied([self.graph.select(name) for name in names])
+        return self._tied([self._graph.select(name) for name in names])
 
     def _tied(self, uses: Sequence[Sequence[int]]) -> Self:
-        graph = self.graph
+        graph = self._graph
         owner = [i if node.owner < 0 else node.owner for i, node in enumerate(graph.nodes)]
 
         def root(i: int) -> int:
@@ -121,7 +121,7 @@ def tie(f: Para, g: Para, *more: Para) -> Para:
         if not isinstance(piece, Para):
             raise TypeError(f"tie takes Paras; tie them before applying a rule. Got {piece!r}")
         start = uses[-1].stop if uses else 0
-        uses.append(range(start, start + len(piece.graph.nodes)))
+        uses.append(range(start, start + len(piece._graph.nodes)))
         whole = piece if whole is None else whole @ piece
     assert whole is not None
     return whole._tied(uses)

@@ -59,7 +59,7 @@ class Wiring:
             inputs = self._builder.regroup(wires, diagram.dom)
         except Misfit:
             raise CompositionError(f"{diagram!r} takes {diagram.dom}, not {given}") from None
-        outputs = self._builder.graph(diagram.graph, inputs)
+        outputs = self._builder.graph(diagram._graph, inputs)
         self._unread.difference_update(wires)
         self._unread.update(outputs)
         if kind is not type(self._kind):

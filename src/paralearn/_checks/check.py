@@ -54,7 +54,7 @@ def check(f: Learner | Para | Model, X: Any = None, Y: Any = None, *, seed: int 
             return Report((failure,), (Skipped(WHOLE, "all", "there is no parameter to try"),))
     else:
         raise TypeError(f"check takes a Learner, a Para or a Model; got {f!r}")
-    graph, dtype = learner.graph, parameters.precision(params)
+    graph, dtype = learner._graph, parameters.precision(params)
     inputs, targets = samples.examples(graph, X, Y, _ROWS, rng, dtype)
     params = parameters.in_precision(graph, params, dtype)
     return _Survey(graph, params, dtype, rng).run(inputs, targets, seed)

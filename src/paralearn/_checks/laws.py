@@ -94,7 +94,7 @@ class _Race:
     ) -> None:
         self.f, self.g, self.steps, self.tolerance, self.dtype = f, g, steps, tolerance, dtype
         self.rng = np.random.default_rng(seed)
-        self.inputs, self.targets = samples.examples(f.graph, X, Y, steps + 1, self.rng, dtype)
+        self.inputs, self.targets = samples.examples(f._graph, X, Y, steps + 1, self.rng, dtype)
         for wire, batch in zip(f.dom, self.inputs, strict=True):
             if batch is None:
                 raise ValueError(f"{wire} cannot be sampled; pass examples as X and Y")
@@ -144,7 +144,7 @@ class _Race:
         return difference(*records, self.tolerance)
 
     def _target(self, output: Any, step: int) -> Any:
-        graph, cod = self.f.graph, self.f.cod
+        graph, cod = self.f._graph, self.f.cod
         if self.targets is not None:
             return values.row_of(cod, self.targets, step)
         outputs = values.stack(cod, [output], self.dtype, "the output")
@@ -166,7 +166,7 @@ class _Opaque(Function):
     def __post_init__(self) -> None:
         object.__setattr__(self, "dom", self.body.dom)
         object.__setattr__(self, "cod", self.body.cod)
-        object.__setattr__(self, "stateless", not self.body.graph.owners)
+        object.__setattr__(self, "stateless", not self.body._graph.owners)
 
     def init(self, seed: int) -> Tree:
         # The body's own start, so that any random state in it, such as dropout's, is the same.
@@ -178,7 +178,7 @@ class _Opaque(Function):
     def _each(self, method: str, *trees: Tree) -> Tree:
         return {
             key: getattr(cast(Function, node.box), method)(*(tree[key] for tree in trees))
-            for key, node in self.body.graph.owners.items()
+            for key, node in self.body._graph.owners.items()
         }
 
     def tangent(self, weights: Tree, gradient: Tree) -> Tree:
@@ -188,10 +188,10 @@ class _Opaque(Function):
         return self._each("move", weights, step)
 
     def to_vector(self, state: Tree) -> Array:
-        return parameters.to_vector(self.body.graph, state)
+        return parameters.to_vector(self.body._graph, state)
 
     def from_vector(self, state: Tree, vector: Array) -> Tree:
-        return parameters.fill(self.body.graph, state, vector)
+        return parameters.fill(self.body._graph, state, vector)
 
 
 def is_functor(

@@ -56,7 +56,7 @@ def open_model(path: Path, card: Card | None, spec: str | None) -> plr.Model:
 
 def output_error(learner: plr.Learner) -> str:
     """The name of the error on the learner's outputs, or "" if they differ."""
-    graph = learner.graph
+    graph = learner._graph
     names = {graph.error_on(wire).name for wire in graph.outputs}
     return names.pop() if len(names) == 1 else ""
 

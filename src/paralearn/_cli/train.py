@@ -116,7 +116,7 @@ def _card(path: Path, data: Dataset, recipe: Recipe, seed: int, balance: bool) -
 def _targets(data: Dataset, y: np.ndarray, learner: "plr.Learner") -> np.ndarray:
     if not isinstance(data.target, Classes):
         return data.target.encode(y)
-    graph = learner.graph
+    graph = learner._graph
     if len(graph.outputs) == 1 and graph.error_on(graph.outputs[0]).takes_classes:
         return y
     return (y[:, None] == np.arange(data.target.width)).astype(np.float32)

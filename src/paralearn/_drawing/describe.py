@@ -18,7 +18,7 @@ _MOST_ROWS = 60
 
 def describe(diagram: Diagram) -> str:
     """A heading, then each part's name, type, size and way of learning, and what it reads."""
-    graph = diagram.graph
+    graph = diagram._graph
     known: dict[object, int | None] = {}
     sizes: dict[str, int | None] = {}
     for key, node in graph.owners.items():

@@ -14,7 +14,7 @@ def to_discopy(diagram: Diagram) -> Any:
         raise ImportError(
             "exporting needs DisCoPy; in a checkout, run: pip install '.[discopy]'"
         ) from None
-    graph = diagram.graph
+    graph = diagram._graph
     types = [markov.Ty(repr(wire)) for wire in graph.wires]
     live, boxes, offsets = list(graph.inputs), [], []
 

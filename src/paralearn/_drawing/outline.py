@@ -149,7 +149,7 @@ class Outline:
             return
         trace = marks.trace_of(box)
         if trace and not self._closes(path) and frame.kind != "closed":
-            inner, body = self._frame(frame, path, closed=False), trace.body.graph
+            inner, body = self._frame(frame, path, closed=False), trace.body._graph
             inner.inputs, inner.outputs, inner.tip, inner.tie = node.inputs, node.outputs, tip, tie
             inner.ends, inner.loops = (body.inputs, body.outputs), trace.loops
             inner.mark = Mark("plain", trace.words if trace.loops else "")

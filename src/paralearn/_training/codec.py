@@ -64,7 +64,7 @@ class Encoder:
             return {"space": [self.encode(wire) for wire in value]}
         if isinstance(value, Diagram):
             tag = next(tag for tag, cls in _DIAGRAMS.items() if isinstance(value, cls))
-            return {"diagram": [tag, self.graph(value.graph)]}
+            return {"diagram": [tag, self.graph(value._graph)]}
         raise NotData(f"{'a function' if callable(value) else f'a {kind.__name__}'} is not data")
 
     def _array(self, value: Any, label: str) -> Any:

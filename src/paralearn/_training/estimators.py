@@ -107,11 +107,11 @@ class _Estimator(BaseEstimator):
         if isinstance(f, Learner):
             if self.step is not None:
                 raise ValueError("a Learner has its own steps; leave step out, or pass a Para")
-            spans = (f.graph.error_on(w).takes_classes for w in f.graph.outputs)
+            spans = (f._graph.error_on(w).takes_classes for w in f._graph.outputs)
             if (single or len(f.cod) > 1) and any(spans):
                 raise ValueError(f"softmax needs one wire with every class, not {f.cod}")
         else:
-            if len(f.cod) > 1 or any(isinstance(node.box, Regroup) for node in f.graph.nodes[-1:]):
+            if len(f.cod) > 1 or any(isinstance(node.box, Regroup) for node in f._graph.nodes[-1:]):
                 f >>= para.activation("identity", R(outputs))  # One softmax over all of them.
             error = "logistic" if single else self._error
             step = self._usual_step if self.step is None else real_number(self.step, "step")
@@ -175,7 +175,7 @@ class _Estimator(BaseEstimator):
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X = _scaled(self.scaler_, self._validate(X, reset=False))
-        if not self.model_.learner.graph.traceable:
+        if not self.model_.learner._graph.traceable:
             return self.model_.predict(X).astype(np.float64)
         # In blocks of one size, a row's prediction is rounded alike whatever rows come with it.
         count = -(-len(X) // _PREDICTED_ROWS)
@@ -246,7 +246,7 @@ class Classifier(ClassifierMixin, _Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability. Outputs that are not logits are clipped and normalised."""
         scores = self._outputs(X)
-        graph = self.model_.learner.graph
+        graph = self.model_.learner._graph
         error = graph.error_on(graph.outputs[0]).name
         if error == "softmax" and scores.shape[1] > 1:
             return softmax(scores, axis=1)

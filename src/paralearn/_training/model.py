@@ -60,7 +60,7 @@ class Model:
                 f"Model takes a Learner; got {learner!r}. A Para becomes one by Backprop()(f)"
             )
         self._learner, self._seed = learner, arrays.whole_number(seed, "seed")
-        graph = learner.graph
+        graph = learner._graph
         params = learner.init(seed) if params is None else parameters.check(graph, params)
         params = parameters.snapshot(graph, params)
         dtype = parameters.precision(params)
@@ -309,7 +309,7 @@ class Model:
     def __setstate__(self, state: dict[str, Any]) -> None:
         dtype, backend, now = state["_trainer"]
         self.__dict__.update(state)
-        self._trainer = Trainer(self._learner.graph, now.state, dtype, backend, None)
+        self._trainer = Trainer(self._learner._graph, now.state, dtype, backend, None)
         self._trainer.now = now
 
     def __repr__(self) -> str:

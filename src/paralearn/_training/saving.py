@@ -200,8 +200,8 @@ def _rebuild(
         except NotData as error:
             raise ValueError(f"{error}; pass the learner, as in load(path, learner)") from None
     else:
-        _compare(document["signature"], _signature(learner.graph))
-    graph = learner.graph
+        _compare(document["signature"], _signature(learner._graph))
+    graph = learner._graph
     if document["precision"] == "float64" and parameters.precision() != np.float64:
         raise ValueError("it is in float64; first call jax.config.update('jax_enable_x64', True)")
     dtype = np.dtype({"float32": np.float32, "float64": np.float64}[document["precision"]])

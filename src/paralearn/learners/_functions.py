@@ -34,7 +34,7 @@ def as_jax(model: "Model") -> Callable[[Any], Any]:
 
     It checks shapes, but not whether values are finite.
     """
-    graph = _learner(model, "as_jax").graph
+    graph = _learner(model, "as_jax")._graph
     if not graph.traceable:
         nodes = zip(graph.names, graph.nodes, strict=True)
         hosts = ", ".join(repr(name) for name, node in nodes if not node.box.traceable)

@@ -22,7 +22,7 @@ from ._generators import copy, dense
 def elman(n: int, m: int, activation: str | Callable[[Array], Array] = "tanh") -> Para:
     """h ← σ([a, h] @ W + b) (Elman, 1990). Trace it over R(m)."""
     sums = identity(R(n) @ R(m)) >> dense(n + m, m, name="elman")
-    return Para.of((sums >> _generators.activation(activation, R(m)) >> copy(R(m))).graph)
+    return Para.of((sums >> _generators.activation(activation, R(m)) >> copy(R(m)))._graph)
 
 
 @saveable("para.gru")

@@ -61,7 +61,7 @@ class Unparametrised(Function):
     stateless = True
 
     def __post_init__(self) -> None:
-        graph = self.body.graph
+        graph = self.body._graph
         shapes = parameters.templates(graph)
         vectors = {
             key: jax.eval_shape(node.box.to_vector, shapes[key])
@@ -78,7 +78,7 @@ class Unparametrised(Function):
         def one(row: Batches) -> Batches:
             with jax.ensure_compile_time_eval():
                 rest = self.body.init(self.seed)
-            p = parameters.fill(self.body.graph, rest, row[0]) if extra else rest
+            p = parameters.fill(self.body._graph, rest, row[0]) if extra else rest
             p = arrays.cast(p, batch.dtype)
             outputs = self.body.implement_batch(
                 p, arrays.take(row[extra:], None), batch._replace(rows=1)

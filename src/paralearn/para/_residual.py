@@ -34,4 +34,4 @@ def _sum(space: Space) -> Para:
     for i, wire in enumerate(space):
         plus = each(add(wire.item)) if isinstance(wire, Seq) else add(wire)
         sums.extend(wiring.add(plus, *wiring.inputs[i :: len(space)]))
-    return Para.of(wiring.finish(*sums).graph)
+    return Para.of(wiring.finish(*sums)._graph)

@@ -23,13 +23,13 @@ class Trace(Function):
     def _ends(self) -> tuple[Space, Space]:
         """A and B, once the fields are checked."""
         _check(self.body, self.loop)
-        if not self.body.graph.traceable:
+        if not self.body._graph.traceable:
             raise TypeError(f"a trace's body must be traceable; got {self.body!r}")
         dom, cod = (_without(end, self.loop) for end in (self.body.dom, self.body.cod))
         if (dom @ self.loop, cod @ self.loop) != (self.body.dom, self.body.cod):
             raise ValueError(f"the wires of {self.body!r} do not end in {self.loop}")
-        object.__setattr__(self, "stateless", not self.body.graph.owners)
-        nodes = (node for node in self.body.graph.nodes if not node.box.stateless)
+        object.__setattr__(self, "stateless", not self.body._graph.owners)
+        nodes = (node for node in self.body._graph.nodes if not node.box.stateless)
         layers = [node.box for node in nodes if floats(node.box.template())]
         deep = len(self.loop) or len(layers) > 1 or any(getattr(x, "deep", 0) for x in layers)
         object.__setattr__(self, "deep", bool(deep))
@@ -41,7 +41,7 @@ class Trace(Function):
         """The body's outputs on B, and on S."""
         params = {
             key: jax.lax.stop_gradient(weights[key]) if node.frozen else weights[key]
-            for key, node in self.body.graph.owners.items()
+            for key, node in self.body._graph.owners.items()
         }
         outputs = self.body.implement_batch(params, (*inputs, *loop), batch)
         return outputs[: len(self.cod)], outputs[len(self.cod) :]
@@ -53,10 +53,10 @@ class Trace(Function):
         return self.body.init(seed)
 
     def template(self) -> Tree:
-        return parameters.templates(self.body.graph)
+        return parameters.templates(self.body._graph)
 
     def flaw(self, state: Tree) -> str | None:
-        for key, node in self.body.graph.owners.items():
+        for key, node in self.body._graph.owners.items():
             if flaw := node.box.flaw(state[key]):
                 return f"{flaw}, in {key!r}"
         return None
@@ -73,13 +73,13 @@ class Trace(Function):
 
     @property
     def _learning(self) -> dict[str, Any]:
-        return {key: node.box for key, node in self.body.graph.owners.items() if not node.frozen}
+        return {key: node.box for key, node in self.body._graph.owners.items() if not node.frozen}
 
     def to_vector(self, state: Tree) -> Array:
-        return parameters.to_vector(self.body.graph, state)
+        return parameters.to_vector(self.body._graph, state)
 
     def from_vector(self, state: Tree, vector: Array) -> Tree:
-        return parameters.fill(self.body.graph, state, vector)
+        return parameters.fill(self.body._graph, state, vector)
 
 
 def _check(f: Any, loop: Any) -> None:
@@ -112,4 +112,4 @@ def with_loop(f: Para, loop: Space) -> Para:
     """f, with its vector wires joined and split so that each end finishes with `loop`."""
     _check(f, loop)
     dom, cod = (identity(_without(end, loop) @ loop) for end in (f.dom, f.cod))
-    return Para.of((dom >> f >> cod).graph)
+    return Para.of((dom >> f >> cod)._graph)

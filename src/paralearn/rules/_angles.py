@@ -29,7 +29,7 @@ def angles(model: Model, X: Any, Y: Any) -> dict[str, float]:
     """
     if not isinstance(model, Model):
         raise TypeError(f"angles takes a Model, as in angles(Model(f), X, Y); got {model!r}")
-    graph, params = model.learner.graph, model.params
+    graph, params = model.learner._graph, model.params
     data = read_examples(graph, X, Y, model._trainer.dtype)
     batch = Batch(data.rows, model._trainer.dtype, training=True)
     step = Sweep(graph, eager=True).step(params, data.inputs, data.targets, batch)

@@ -39,12 +39,12 @@ class DirectFeedback(Rule):
 
     def __call__(self, f: Para) -> Learner:
         plain = super().__call__(f)
-        layers = [isinstance(n.box, Ruled) and n.box.rule is self for n in plain.graph.nodes]
+        layers = [isinstance(n.box, Ruled) and n.box.rule is self for n in plain._graph.nodes]
         # Backprop puts any boxes of its own in front.
-        tapped = _with_taps(f.graph, layers[len(layers) - len(f.graph.nodes) :])
+        tapped = _with_taps(f._graph, layers[len(layers) - len(f._graph.nodes) :])
         if len(tapped.outputs) == len(f.cod):
             return plain
-        graph = Backprop.__call__(self, Para.of(tapped)).graph
+        graph = Backprop.__call__(self, Para.of(tapped))._graph
         return Learner.of(_with_last_part(graph, len(f.cod), self.error))
 
 

@@ -81,7 +81,7 @@ class Rule(Backprop):
     def __call__(self, f: Para) -> Learner:
         learner = super().__call__(f)
         if type(self).request is not Rule.request:
-            _announce_depth(f.graph, type(self).__name__)
+            _announce_depth(f._graph, type(self).__name__)
         return learner
 
     def part(self, function: Function) -> Part:

@@ -175,7 +175,7 @@ def bounds(
     if not isinstance(model, Model):
         raise TypeError(f"bounds takes a Model, such as Model(f, params=p); got {model!r}")
     radius = arrays.real_number(radius, "radius")
-    graph, dtype, params = model.learner.graph, model._trainer.dtype, model.params
+    graph, dtype, params = model.learner._graph, model._trainer.dtype, model.params
     inputs, rows = reading.read_inputs(graph, X, dtype)
     analysis = Analysis(graph, params, given, inputs_vary=True)
     names = tuple(n for n in graph.names if n in {*analysis.kinked, *analysis.unknown})

@@ -56,7 +56,7 @@ def safe_step(
     """
     if not isinstance(model, Model):
         raise TypeError(f"safe_step takes a Model, such as Model(f, params=p); got {model!r}")
-    graph, dtype, params = model.learner.graph, model._trainer.dtype, model.params
+    graph, dtype, params = model.learner._graph, model._trainer.dtype, model.params
     data = reading.read_examples(graph, X, Y, dtype)
     analysis = Analysis(graph, params, given, inputs_vary=False)
     _refuse_unbounded(analysis, params)
@@ -141,7 +141,7 @@ def _refuse_unbounded(analysis: Analysis, params: Params) -> None:
 
 def _curves(function: Function, weights: Any) -> bool:
     if isinstance(function, Trace):
-        owners = function.body.graph.owners.items()
+        owners = function.body._graph.owners.items()
         return any(_curves(cast(Function, node.box), weights[key]) for key, node in owners)
     return type(function).move is not Function.move and bool(arrays.floats(weights))
 

@@ -48,7 +48,7 @@ def dream(
         arrays.whole_number(iterations, "iterations"),
         arrays.real_number(step, "step"),
     )
-    graph, dtype = model.learner.graph, model._trainer.dtype
+    graph, dtype = model.learner._graph, model._trainer.dtype
     data = reading.read_examples(graph, X, Y, dtype)
     limits = _read_bounds(graph, bounds, data.inputs)
     iterate = Iteration(graph, model.params, plain=model.explain().backend == "sweep")

@@ -113,7 +113,7 @@ class Game:
         def learn(p: Any, x: Any, k: Any) -> list[Any]:
             return [f.update(p, x, k(f.implement(p, x)))]
 
-        response = learn if f.graph.owners else None
+        response = learn if f._graph.owners else None
         game = Game((f.dom, f.dom), (f.cod, f.cod), f.implement, f.request, response, name=name)
         game._learner = f
         return game

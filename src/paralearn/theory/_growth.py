@@ -132,7 +132,7 @@ def deepen(model: Model, layer: str, *, frozen: bool = False) -> Growth:
     rule = replace(
         _gradient(graph.nodes[at]), reads=_gradient(graph.nodes[after]).reads, writes=None
     )
-    inner = block.graph.map(lambda box: replace(rule, function=box))  # type: ignore[arg-type]
+    inner = block._graph.map(lambda box: replace(rule, function=box))  # type: ignore[arg-type]
     new = _inserted(graph, inner, after, graph.nodes[at], bool(frozen))
     (key,) = new.owners.keys() - graph.owners.keys()
 
@@ -151,7 +151,7 @@ def _grown(model: Model, target: Learner, change: Change, learning: bool) -> Gro
     morphism = TwoMorphism(
         source,
         target,
-        lambda p: transport(source.graph, target.graph, p, change),
+        lambda p: transport(source._graph, target._graph, p, change),
         "learning" if learning else "function",
     )
     return Growth(morphism(model), morphism)
@@ -201,7 +201,7 @@ def _inserted(graph: Graph, inner: Graph, after: int, like: Node, frozen: bool) 
 def graph_of(model: Any) -> Graph:
     if not isinstance(model, Model):
         raise TypeError(f"growth takes a Model, such as Model(f, params=p); got {model!r}")
-    return model.learner.graph
+    return model.learner._graph
 
 
 def _gradient(node: Node) -> Gradient:

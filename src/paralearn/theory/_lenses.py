@@ -137,9 +137,9 @@ def field(record: Set, key: str | int, space: Wire, *, name: str = "field") -> L
 def require_lens(f: Any, what: str) -> Learner:
     if not isinstance(f, Learner):
         raise TypeError(f"{what} must be a lens, a Learner with no parameter; got {f!r}")
-    if f.graph.owners:
+    if f._graph.owners:
         raise ValueError(
-            f"{what} is not a lens, because {next(iter(f.graph.owners))!r} has a parameter; "
+            f"{what} is not a lens, because {next(iter(f._graph.owners))!r} has a parameter; "
             "Span.of(f).right is the lens of a learner"
         )
     return f

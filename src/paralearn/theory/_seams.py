@@ -19,7 +19,7 @@ def in_series(first: Learner | None, second: Learner | None) -> Learner | None:
     if first is None or second is None:
         return None
     whole = first >> second
-    graph, count = whole.graph, len(first.graph.nodes)
+    graph, count = whole._graph, len(first._graph.nodes)
     for name, node in zip(graph.names[count:], graph.nodes[count:], strict=True):
         box = node.box
         if isinstance(box, Regroup | Plain | Field) or (isinstance(box, Gradient) and box.writes):

@@ -85,7 +85,7 @@ def _trials(model: Model, most: int | None) -> Iterator[tuple[str, Model]]:
 
 
 def _changes(model: Model) -> Iterator[tuple[str, Callable[[], Growth]]]:
-    graph, last = model.learner.graph, None
+    graph, last = model.learner._graph, None
     for name, node in graph.owners.items():
         if node.frozen:
             continue
