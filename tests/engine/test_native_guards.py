@@ -95,6 +95,14 @@ def test_a_bad_example_is_refused_as_everywhere_and_changes_nothing(a, b, either
     np.testing.assert_array_equal(*(vector(m.learn_one(GOOD, 0)) for m in (model, clean)))
 
 
+@pytest.mark.parametrize("label", [0, 1, 0.5])
+def test_a_class_for_a_softmax_of_one_is_refused_by_the_short_cut_too(label):
+    model = plr.Model(plr.Backprop(0.1, "softmax")(dense(3, 1)))
+    model.predict_one(GOOD)
+    with pytest.raises(ValueError, match="for two use R"):
+        model.learn_one(GOOD, label)
+
+
 @pytest.mark.parametrize("size", [1, 2])
 @pytest.mark.parametrize("fault", ["loss", "weights", "squashed"])
 def test_training_stops_on_the_same_step_as_the_sweep(fault, size, either_way):

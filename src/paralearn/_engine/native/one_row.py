@@ -64,8 +64,9 @@ class NativeRow(OneRow):
         # A memoryview gives a Python int several times faster than an array does.
         self._flag, self._taken = self._memory["flag"].data, state.taken.data
         alone = len(runner.graph.outputs) == 1
-        self._classes = chain.outputs if alone and chain.error == "softmax" else 0
-        self._scalar = chain.outputs == 1
+        softmax, single = chain.error == "softmax", chain.outputs == 1
+        self._classes = chain.outputs if alone and softmax and not single else 0
+        self._scalar = single and not softmax
         self._varies = any(link.learns and rates.varies(link.part) for link in chain.links)
         self._span, self._first, self._seeks = np.array([0, 1], np.int64), -_AHEAD, True
         self._learn: Callable[[], None] = self._start_learning
