@@ -206,13 +206,15 @@ class Model:
     def learn_one(self, a: Any, b: Any) -> Self:
         """Take the paper's step, p ← U(p, a, b), on one example."""
         trainer = self._trainer
-        short_cut, state = trainer.short_cut
-        if state is trainer.now.state and short_cut.learn(a, b):
-            return self
-        example = reading.read_example(trainer.graph, a, b, trainer.dtype)
-        if not trainer.one_row(training=True).learn(_flat(example.inputs), _flat(example.targets)):
-            runner, _ = trainer.ready(1, 1, training=True)
-            trainer.learn(runner, example, np.zeros(1, np.intp), 1, counted=False)
+        with trainer.lock:
+            short_cut, state = trainer.short_cut
+            if state is trainer.now.state and short_cut.learn(a, b):
+                return self
+            example = reading.read_example(trainer.graph, a, b, trainer.dtype)
+            short_cut = trainer.one_row(training=True)
+            if not short_cut.learn(_flat(example.inputs), _flat(example.targets)):
+                runner, _ = trainer.ready(1, 1, training=True)
+                trainer.learn(runner, example, np.zeros(1, np.intp), 1, counted=False)
         return self
 
     def predict(self, X: Any) -> Any:

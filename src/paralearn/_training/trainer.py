@@ -1,5 +1,6 @@
 """A model's private state, and the chunks of steps that advance it."""
 
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -32,6 +33,9 @@ class Moment(NamedTuple):
     #: The parameters with the lowest validation loss, under early stopping.
     best: Params | None = None
 
+    def params(self) -> Params:
+        return self.state if self.runner is None else self.runner.unpack(self.state)
+
 
 def _read_devices(devices: Any) -> tuple[Any, ...] | None:
     if devices is None:
@@ -58,11 +62,12 @@ class Trainer:
         self._steps: dict[tuple[str, int], int] = {}
         #: A short cut for single examples, and the state that it is good for.
         self.short_cut: tuple[OneRow, Any] = _NO_SHORT_CUT
+        #: Held for a single step, which may work in place, and while the layout changes.
+        self.lock = threading.RLock()
 
     def params(self) -> Params:
         """The live parameters, which the caller must not keep or change."""
-        runner, state = self.now[:2]
-        return state if runner is None else runner.unpack(state)
+        return self.now.params()
 
     def snapshot(self) -> Params:
         return parameters.snapshot(self.graph, self.params())
@@ -82,10 +87,17 @@ class Trainer:
         They come as a pair, because another thread's prediction may change the layout.
         """
         runner = choose(self.graph, self.job(batch_size, rows, training=training))
-        now = self.now
-        if runner is not now.runner:
-            now = self.now = now._replace(runner=runner, state=runner.pack(self.params()))
-        return runner, now.state
+        return runner, self._state_for(runner)
+
+    def _state_for(self, runner: Runner) -> Any:
+        if (now := self.now).runner is runner:
+            return now.state
+        with self.lock:
+            now = self.now
+            moved = now._replace(runner=runner, state=runner.pack(now.params()))
+            if self.now is now:  # Otherwise `fit` has gone on in another thread.
+                self.now = moved
+        return moved.state
 
     def one_row(self, *, training: bool) -> OneRow:
         runner, state = self.ready(1, 1, training=training)
@@ -113,8 +125,8 @@ class Trainer:
         self, runner: Runner, data: Examples, order: np.ndarray, size: int, counted: bool = True
     ) -> float:
         """Take some steps, or as many as succeed. Returns their summed loss."""
-        live = self.now.state
-        self.now = self.now._replace(state=runner.checkpoint(live))
+        live = self._state_for(runner)
+        self.now = self.now._replace(runner=runner, state=runner.checkpoint(live))
         try:
             state, losses = runner.train(live, data, order, size)
         except (Diverged, NonFiniteError):
@@ -131,7 +143,7 @@ class Trainer:
                 # Added one by one, so that the total does not depend on where chunks end.
                 loss = float(np.cumsum(np.append(position.loss, losses))[-1])
                 position = replace(position, row=position.row + len(order), loss=loss)
-            self.now = self.now._replace(state=state, position=position)
+            self.now = self.now._replace(runner=runner, state=state, position=position)
             self.short_cut = _NO_SHORT_CUT  # It would keep the old state in memory.
             return float(losses.sum())
         # Replay by halves, which keeps the good steps and ends on the bad one.

@@ -169,7 +169,12 @@ class Program:
         def work(me: int, keep: Memory = memory) -> None:
             loop(table.ctypes.data, steps, len(self.calls), board.ctypes.data, me, helpers + 1)
 
-        _with_helpers(work, helpers)
+        try:
+            _with_helpers(work, helpers)
+        except BaseException:
+            # After Ctrl-C no helper may wait for this thread. What they still write is not used.
+            board[0] = 2**62
+            raise
 
 
 def _keep_apart(helpers: list[threading.Thread]) -> None:
@@ -190,7 +195,7 @@ def _with_helpers(work: Callable[[int], None], helpers: int) -> None:
         _keep_apart(started)
     except RuntimeError:  # The system has no more threads, and none is needed.
         started.pop()
-    finally:  # Even after Ctrl-C, because a helper would otherwise wait for ever.
+    finally:  # Even after Ctrl-C, so that the helpers end soon.
         work(0)
     for thread in started:
         thread.join()
