@@ -190,3 +190,11 @@ def test_a_learner_with_other_connections_is_refused(path):
     plr.Model(straight).save(path)
     with pytest.raises(ValueError, match="'sparse' is wired or tied otherwise"):
         plr.load(path, crossed)
+
+
+def test_format_version_1_opens_with_rules_trees_images_graphs_traces_and_rotations():
+    model = plr.load(DATA / "format-1-stock.safetensors")
+    x, y, predictions = (model.metadata[key] for key in ("X", "Y", "predictions"))
+    np.testing.assert_allclose(model.predict(x), predictions, atol=1e-5)
+    unbroken = model.metadata["next_loss"]
+    assert model.fit(x, y, batch_size=40).history[-1]["loss"] == pytest.approx(unbroken, rel=1e-4)
