@@ -95,6 +95,15 @@ def take(batches: Tree, rows: Any) -> Tree:
     return jax.tree.map(lambda array: array[rows], batches)
 
 
+def apart(a: np.ndarray, b: np.ndarray, tolerance: float) -> np.ndarray:
+    """Which entries differ: floats by more than `tolerance` × (1 + the largest of `a`)."""
+    kinds = {a.dtype.kind, b.dtype.kind}
+    if "f" not in kinds or not kinds <= set("biuf"):
+        return np.asarray(a != b)
+    room = tolerance * (1 + np.abs(a[np.isfinite(a)]).max(initial=0))
+    return ~np.asarray(np.isclose(a, b, rtol=0, atol=room, equal_nan=True))
+
+
 def whole_number(value: Any, what: str, least: int = 0) -> int:
     """Return `value` as an int, or say why `what` cannot have that value."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:

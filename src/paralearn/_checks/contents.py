@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
+from .._category import arrays
+
 #: Each array, number and text inside a value, by its path.
 Contents: TypeAlias = dict[str, Any]
 
@@ -83,16 +85,8 @@ def difference(first: Contents, second: Contents, tolerance: float = 0.0) -> str
             return f"shape {a.shape} against {b.shape}{at}"
         elif a.dtype == b.dtype and a.tobytes() == b.tobytes():
             continue
-        elif (apart := _apart(a, b, tolerance)).any():
+        elif (apart := arrays.apart(a, b, tolerance)).any():
             index = tuple(np.argwhere(apart)[0].tolist())
             at = f" at {path}{list(index)}" if index else at
             return f"{a[index]!s} against {b[index]!s}{at}"
     return None
-
-
-def _apart(a: np.ndarray, b: np.ndarray, tolerance: float) -> np.ndarray:
-    kinds = {a.dtype.kind, b.dtype.kind}
-    if "f" not in kinds or not kinds <= set("biuf"):
-        return np.asarray(a != b)
-    room = tolerance * (1 + np.abs(a[np.isfinite(a)]).max(initial=0))
-    return ~np.asarray(np.isclose(a, b, rtol=0, atol=room, equal_nan=True))

@@ -66,15 +66,11 @@ def same(x: Any, y: Any, tolerance: float | None = None) -> bool:
     a, b = np.asarray(x), np.asarray(y)
     if a.shape != b.shape:
         return False
-    kinds = {a.dtype.kind, b.dtype.kind}
-    if "O" in kinds and a.ndim:
+    if "O" in (a.dtype.kind, b.dtype.kind) and a.ndim:
         return same(a.tolist(), b.tolist(), tolerance)
-    if "f" not in kinds or not kinds <= set("biuf"):
-        return bool(np.array_equal(a, b))
     if tolerance is None:
         tolerance = 1e-9 if parameters.precision(a, b) == np.float64 else 1e-5
-    largest = abs(a).max(initial=0, where=np.isfinite(a))
-    return bool(np.allclose(a, b, 0, tolerance * (1 + largest), equal_nan=True))
+    return not arrays.apart(a, b, tolerance).any()
 
 
 def draw(
