@@ -64,7 +64,7 @@ def test_saving_at_any_step_and_resuming_equals_one_unbroken_run(tmp_path, f, gi
 
 
 def test_format_version_1_opens_whole():
-    model = plr.load(DATA / "format-1.safetensors")
+    model = plr.load(DATA / "format-1" / "small.safetensors")
     expected = plr.Model(STOCK, seed=3).fit(X, Y, epochs=2, batch_size=4)
     assert model.metadata == {"labels": ["no", "yes"]}
     assert list(model.params) == ["a <b>/sparse", "a <b>/scale", "dense", "dense_2"]
@@ -193,7 +193,7 @@ def test_a_learner_with_other_connections_is_refused(path):
 
 
 def test_format_version_1_opens_with_rules_trees_images_graphs_traces_and_rotations():
-    model = plr.load(DATA / "format-1-stock.safetensors")
+    model = plr.load(DATA / "format-1" / "stock.safetensors")
     x, y, predictions = (model.metadata[key] for key in ("X", "Y", "predictions"))
     np.testing.assert_allclose(model.predict(x), predictions, atol=1e-5)
     unbroken = model.metadata["next_loss"]
