@@ -3,6 +3,13 @@ import os
 # Two simulated devices, for the tests of data-parallel training.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 
+# The tests' processes, and later runs, share what XLA has compiled.
+os.environ.setdefault(
+    "JAX_COMPILATION_CACHE_DIR",
+    os.path.join(os.path.dirname(__file__), "..", ".pytest_cache", "xla"),
+)
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
 import hypothesis
 import jax
 import pytest

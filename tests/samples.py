@@ -75,6 +75,11 @@ def curved():
     return plr.Backprop(0.1, manifolds.Geodesic())(f)
 
 
+def turned():
+    f = manifolds.point(manifolds.SO(2)) @ plr.identity(R(2))
+    return plr.Backprop(0.1)(f >> para.flatten(R(2, 2)) @ plr.identity(R(2)) >> para.dense(6, 1))
+
+
 def forest():
     field = plr.theory.field(plr.Set("house"), "size", R(2))
     trees = plr.learners.trees(2, 2, depth=2, every=8)
@@ -128,6 +133,7 @@ SAMPLES = {
     "neurons": (neurons, X, CLASSES),
     "ruled": (ruled, X, X / 4),
     "curved": (curved, X, X[:, :1]),
+    "turned": (turned, X, X[:, 0]),
     "forest": (forest, RECORDS, X[:, 0]),
     "coded": (coded, X, X[:, 0]),
     "coupled": (coupled, X, X[:, 0]),

@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import errors as errors
 from . import learners as learners
 from . import manifolds as manifolds
 from . import optimizers as optimizers
@@ -7,19 +8,15 @@ from . import protocol as protocol
 from . import rules as rules
 from . import schedules as schedules
 from . import theory as theory
+from ._base.exceptions import CompositionError as CompositionError
+from ._base.exceptions import NonFiniteError as NonFiniteError
+from ._base.exceptions import PartError as PartError
 from ._category.backprop import Backprop as Backprop
-from ._category.custom_error import CustomError as CustomError
-from ._category.faults import CompositionError as CompositionError
-from ._category.faults import NonFiniteError as NonFiniteError
-from ._category.faults import PartError as PartError
 from ._category.idag import IDAG as IDAG
+from ._category.implementation import Implementation as Implementation
 from ._category.learn import Learner as Learner
-from ._category.nnet import Implementation as Implementation
 from ._category.nnet import NNet as NNet
 from ._category.para import Para as Para
-from ._category.spaces import R as R
-from ._category.spaces import Set as Set
-from ._category.spaces import Space as Space
 from ._category.wiring import Wiring as Wiring
 from ._category.wiring import identity as identity
 from ._category.wiring import permute as permute
@@ -27,12 +24,16 @@ from ._category.wiring import swap as swap
 from ._checks.check import check as check
 from ._checks.laws import equivalent as equivalent
 from ._checks.laws import is_functor as is_functor
+from ._diagram.indices import Index as Index
+from ._diagram.sequences import Seq as Seq
+from ._diagram.spaces import R as R
+from ._diagram.spaces import Set as Set
+from ._diagram.spaces import Space as Space
 from ._drawing.picture import draw as draw
 from ._training.estimators import Classifier as Classifier
 from ._training.estimators import Regressor as Regressor
 from ._training.model import Model as Model
-from ._training.saving import load as load
-from .para._embedding import Index as Index
-from .para._sequences import Seq as Seq
+from ._training.model import load as load
+from .errors import CustomError as CustomError
 
 __version__: str

@@ -10,12 +10,12 @@ from PIL import Image
 
 import paralearn as plr
 from paralearn._cli.learners import stock_learner
+from paralearn._cli.readers import limits
+from paralearn._cli.readers.images import files_under, read_image
+from paralearn._cli.readers.options import Format, Roles
+from paralearn._cli.readers.sources import training_set
+from paralearn._cli.readers.text import Refusal
 from paralearn._cli.recipe import Recipe
-from paralearn._data import limits
-from paralearn._data.images import files_under, read_image
-from paralearn._data.options import Format, Roles
-from paralearn._data.sources import training_set
-from paralearn._data.text import Refusal
 
 
 def stripes(rng, across, shape):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typer.main import get_command
 
 from paralearn._cli import app
-from paralearn._data import limits
+from paralearn._cli.readers import limits
 
 PAGE = (Path(__file__).parents[2] / "docs" / "command.md").read_text(encoding="utf-8")
 

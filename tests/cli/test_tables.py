@@ -13,13 +13,13 @@ import openpyxl
 import polars as pl
 import pytest
 
-from paralearn._data import limits, table
-from paralearn._data.dates import read_dates
-from paralearn._data.numbers import read_numbers
-from paralearn._data.options import Format, Roles
-from paralearn._data.sources import rows_to_predict, training_set
-from paralearn._data.split import split_rows
-from paralearn._data.text import Refusal
+from paralearn._cli.readers import limits, table
+from paralearn._cli.readers.dates import read_dates
+from paralearn._cli.readers.numbers import read_numbers
+from paralearn._cli.readers.options import Format, Roles
+from paralearn._cli.readers.sources import rows_to_predict, training_set
+from paralearn._cli.readers.split import split_rows
+from paralearn._cli.readers.text import Refusal
 
 HEADER = ["order_id", "placed_on", "price", "weight_kg", "city", "outcome"]
 ROWS = [

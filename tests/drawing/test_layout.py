@@ -49,7 +49,7 @@ def planar(seed):
 
 
 def links_of(f):
-    graph = f._graph
+    graph = f.graph
     starts = {w: (None, i) for i, w in enumerate(graph.inputs)}
     ends = {w: (None, i) for i, w in enumerate(graph.outputs)}
     for name, node in zip(graph.names, graph.nodes, strict=True):

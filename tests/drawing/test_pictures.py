@@ -177,7 +177,7 @@ def test_each_wire_has_a_request_beside_it():
     f = L(copy(R(2)) >> (chain([dense(2, 2)] * 9) @ dense(2, 2).named("g")) >> add(R(2)))
     picture = Reading(plr.draw(f, requests=True, width=500))
     lines = picture.find("path", "wire"), picture.find("path", "request")
-    assert len(lines[0]) == len(lines[1]) > len(f._graph.wires)
+    assert len(lines[0]) == len(lines[1]) > len(f.graph.wires)
     assert not Reading(plr.draw(f)).find("path", "request")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import paralearn as plr
-from paralearn._category.layers import ACTIVATIONS
+from paralearn._base.activations import ACTIVATIONS
 from paralearn._engine import native
 from paralearn._engine.native import program, runner, workspace
 from paralearn._engine.runner import Examples
@@ -151,7 +151,7 @@ def test_results_depend_on_neither_chunks_nor_threads(wide, size, monkeypatch):
     params = wide.init(0)
     for state in params.values():  # The rates come in blocks, so cross from one to the next.
         state["optimizer"]["count"] = np.array(1022, np.int32)
-    engine, results = native.Native(wide._graph, np.float32), []
+    engine, results = native.Native(wide.graph, np.float32), []
     monkeypatch.setattr(runner, "_LEAST_SHARED", 0)
     for threads, cuts in [(1, []), (2, [size]), (3, [2 * size, 3 * size])]:
         monkeypatch.setattr(runner, "threads", lambda count=threads: count)
@@ -265,7 +265,7 @@ def test_a_saved_model_resumes_exactly_and_on_another_back_end(tmp_path):
 
 def by_hand(learner, params, x, y, step):
     """One step of plain descent on quadratic error, with every layer as a full matrix."""
-    graph, kept, new = learner._graph, [], {}
+    graph, kept, new = learner.graph, [], {}
     for key, node in zip(graph.keys, graph.nodes, strict=True):
         if key is None:
             x = np.tanh(x)

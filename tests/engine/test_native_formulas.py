@@ -4,9 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-from paralearn._category.errors import STOCK
-from paralearn._category.layers import ACTIVATIONS
+from paralearn._base.activations import ACTIVATIONS
 from paralearn._engine.native import formulas
+from paralearn.errors import STOCK
 
 pytestmark = pytest.mark.usefixtures("x64")
 precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])

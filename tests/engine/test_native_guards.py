@@ -45,7 +45,7 @@ def either_way(request, monkeypatch):
     ],
 )
 def test_what_the_kernels_cannot_run_is_refused_with_a_reason(learner, reason):
-    assert reason in native.refusal(learner._graph, np.float32)
+    assert reason in native.refusal(learner.graph, np.float32)
 
 
 def test_the_choice_follows_the_job():
@@ -125,7 +125,7 @@ def test_training_stops_on_the_same_step_as_the_sweep(fault, size, either_way):
 
 
 def test_rows_and_edges_out_of_range_never_reach_a_kernel():
-    engine = native.Native(GAPPED._graph, np.float32)
+    engine = native.Native(GAPPED.graph, np.float32)
     state, X, Y = engine.pack(GAPPED.init()), np.ones((4, 3), "f"), np.ones((4, 2), "f")
     for row in (-1, 4):
         with pytest.raises(IndexError, match="not among the 4"):

@@ -36,7 +36,7 @@ def small_circuits(monkeypatch):
 
 
 def merged_boxes(learner):
-    graph = merge_neurons(learner._graph).graph
+    graph = merge_neurons(learner.graph).graph
     return [getattr(node.box, "function", node.box) for node in graph.nodes]
 
 

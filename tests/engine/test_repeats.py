@@ -7,9 +7,9 @@ from engine.wirings import assert_like_sweep, by_vectors, chain, hows, tensor
 
 import paralearn as plr
 from paralearn import R, para
-from paralearn._category.boxes import Batch
 from paralearn._category.gradient import Gradient
-from paralearn._category.sweep import Sweep
+from paralearn._diagram.boxes import Batch
+from paralearn._diagram.sweep import Sweep
 from paralearn._engine.rewrites.repeats import scan_repeats
 from paralearn._engine.rewrites.rewrite import Rewrite
 
@@ -25,7 +25,7 @@ def loops(learner):
 
 
 def scanned(learner):
-    return scan_repeats(Rewrite(learner._graph, learner._graph))
+    return scan_repeats(Rewrite(learner.graph, learner.graph))
 
 
 def test_the_program_does_not_grow_with_the_number_of_layers():
@@ -93,4 +93,4 @@ class Lazy(Gradient):
     ids=["side by side", "no inputs", "tied", "given input errors", "another rule"],
 )
 def test_what_is_not_a_loop_is_left_alone(learner):
-    assert scanned(learner).graph is learner._graph
+    assert scanned(learner).graph is learner.graph

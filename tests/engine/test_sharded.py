@@ -42,7 +42,7 @@ def test_two_devices_match_the_sweep_with_a_smaller_last_batch(x64):
 @pytest.mark.parametrize(("batch_size", "share"), [(14, 7), (13, 7)])
 def test_each_device_computes_only_its_share_of_a_batch(batch_size, share):
     learner = plr.Backprop()(NET)
-    runner = Sharded(learner._graph, np.dtype("float32"), tuple(jax.devices()[:2]))
+    runner = Sharded(learner.graph, np.dtype("float32"), tuple(jax.devices()[:2]))
     order = np.arange(batch_size)[None]
     chunk = tuple((runner.load(np.ones((batch_size, n), "f"), order, 1),) for n in (4, 2))
     state = runner.place(learner.init())

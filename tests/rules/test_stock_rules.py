@@ -276,6 +276,6 @@ def test_direct_feedback_writes_its_request_in_a_given_input_error():
 def test_direct_feedback_reads_softmax_on_each_wire_as_it_was_declared():
     heads = para.dense(3, 3) @ para.dense(3, 3) >> plr.identity(R(6))
     f, plain = (rule(STEP, "softmax")(heads) for rule in (rules.DirectFeedback, plr.Backprop))
-    f._graph.validate()
+    f.graph.validate()
     b = np.float32([1, 0, 0, 0, 0, 1])
     close(*(g.to_vector(g.update(g.init(0), (A, B), b)) for g in (f, plain)))

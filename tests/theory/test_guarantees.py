@@ -7,7 +7,7 @@ import pytest
 
 import paralearn as plr
 from paralearn import para
-from paralearn._category.layers import ACTIVATIONS
+from paralearn._base.activations import ACTIVATIONS
 from paralearn.theory import Bound, bounds, safe_step
 from paralearn.theory._local_bounds import SLOPES
 
@@ -47,7 +47,7 @@ def test_bounds_hold_throughout_the_region_and_the_safe_step_keeps_its_promise(n
     def function(z):
         # Frozen parts keep their first weights.
         p = {key: jax.tree.map(jnp.float64, state) for key, state in start.items()}
-        moved = {k: s for k, s in f.from_vector(z[:n]).items() if not f._graph.owners[k].frozen}
+        moved = {k: s for k, s in f.from_vector(z[:n]).items() if not f.graph.owners[k].frozen}
         return f.implement({**p, **moved}, z[n:])
 
     @jax.jit

@@ -1,1 +1,1 @@
-"""Sections 2 to 6 of the paper: spaces, diagrams, Learn, Para, NNet and the two functors."""
+"""The paper: Learn, Para, the functor between them, the bimonoid, NNet and IDAG."""

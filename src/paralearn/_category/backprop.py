@@ -3,17 +3,19 @@
 import dataclasses
 from typing import Any, cast
 
-from .boxes import Function, Part
-from .custom_error import ErrorLike, as_error
-from .errors import Alpha
+from .._base.registry import pickled_as
+from .._diagram.boxes import Function, Part
+from .._diagram.builder import Builder
+from .._diagram.graph import Graph
+from ..errors import Alpha, ErrorLike, as_error
+from ..optimizers import StepSize, as_optimizer, as_step
 from .gradient import Gradient
-from .graph import Builder, Graph
 from .layers import Activation
 from .learn import Learner
-from .optimizers import StepSize, as_optimizer, as_step
 from .para import Para
 
 
+@pickled_as("Backprop")
 class Backprop:
     """Gradient descent and backpropagation: call it on a Para to get a Learner.
 
@@ -55,13 +57,13 @@ class Backprop:
             raise TypeError(
                 f"{type(self).__name__} takes a Para; got {f!r}{remedy.get(type(f).__name__, '')}"
             )
-        graph = f._graph.map(lambda box: self.part(cast(Function, box)))
+        graph = f.graph.map(lambda box: self.part(cast(Function, box)))
         if self.input_error is not None:
             graph = self._write_input_error(graph)
         if self.optimizer.couples and len(graph.owners) > 1:
             leader = graph.keys.index(next(iter(graph.owners)))
             graph = graph.with_nodes(
-                node if node.box.stateless else node._replace(team=leader) for node in graph.nodes
+                node if node.box.stateless else node._replace(leader=leader) for node in graph.nodes
             )
         return Learner.of(graph)
 

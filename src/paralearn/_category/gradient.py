@@ -2,27 +2,42 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from . import arrays
-from .arrays import Array, Tree
-from .boxes import Batch, Function, Part
-from .errors import Error
-from .messages import Feedback, Message, Request, Slope
-from .optimizers import Optimizer, StepSize, as_step
-from .registry import saveable
-from .sweep import like
-from .values import Batches
+from .._base import arrays
+from .._base.arrays import Array, Tree, as_dtype, is_float, weighted
+from .._base.registry import saveable
+from .._base.settings import Instance
+from .._base.states import conform_state, filled
+from .._diagram.boxes import Batch, Function, Inside, Part
+from .._diagram.error import Error
+from .._diagram.messages import Feedback, Message, Request, Slope
+from .._diagram.values import Batches
+from ..optimizers import Optimizer, StepSize, as_step
 
 
-def trained(weights: Tree) -> Tree:
-    """The weights, with None for each leaf that is not a float."""
-    return jax.tree.map(lambda leaf: leaf if arrays.is_float(leaf) else None, weights)
+def pull_back(
+    function: Function, pullback: Callable[[Batches], Any], slopes: Batches, weights: Array | None
+) -> tuple[Tree, Batches]:
+    """The rows' gradients summed by weight, and each row's own slope on the inputs, unweighted."""
+    total, back = pullback(weighted(slopes, weights))
+    if weights is None:
+        return total, back
+    own = pullback(slopes)[1]
+    if not function.uses_weights:
+        return total, own
+    # Where rows mix, a row's slope is its share of the weighted error's, for each unit of weight.
+    counted = weights > 0
+    back = weighted(back, counted / jnp.where(counted, weights, 1))
+    return total, jax.tree.map(
+        lambda a, b: a + b if is_float(a) else a, back, weighted(own, ~counted)
+    )
 
 
 @saveable("learn.gradient")
@@ -34,53 +49,53 @@ class Gradient(Part):
     its change is the mean of the rows' gradients. Other rules subclass it.
     """
 
-    function: Function
+    function: Annotated[Function, Instance(Function)]
     step: StepSize | None
-    optimizer: Optimizer
-    reads: Error
+    optimizer: Annotated[Optimizer, Instance(Optimizer, "an Optimizer")]
+    reads: Annotated[Error, Instance(Error, "an Error")]
     #: The error of its requests, where that is given and not inferred.
-    writes: Error | None = None
-    traceable = True
+    writes: Annotated[Error | None, Instance(Error, "an Error")] = None
+    traceable = uses_weights = True
 
-    def __post_init__(self) -> None:
-        kinds = (self.function, Function), (self.optimizer, Optimizer), (self.reads, Error)
-        for value, kind in (*kinds, (self.writes or self.reads, Error)):
-            if not isinstance(value, kind):
-                raise TypeError(f"a gradient learner needs a {kind.__name__}; got {value!r}")
-        for attribute in ("dom", "cod", "name", "stateless", "accepts_missing"):
-            object.__setattr__(self, attribute, getattr(self.function, attribute))
-        object.__setattr__(self, "error", self.reads)
-        object.__setattr__(self, "step", as_step(self.step, self.optimizer))
+    def derive(self) -> dict[str, Any]:
+        same = "dom", "cod", "name", "stateless", "accepts_missing", "uses_numbers", "buffer_keys"
+        own: dict[str, Any] = {"error": self.reads, "step": as_step(self.step, self.optimizer)}
+        own["can_stall"] = callable(self.step) and not self.function.stateless
+        return own | {name: getattr(self.function, name) for name in (*same, "drawn_as")}
 
     def init(self, seed: int) -> Tree:
         return None if self.stateless else self.start(self.function.init(seed))
 
     def start(self, weights: Tree) -> Tree:
         """The state with these weights and a fresh optimiser."""
-        return {"weights": weights, "optimizer": self.optimizer.init(trained(weights), self.step)}
+        return {
+            "weights": weights,
+            "optimizer": self.optimizer.init(self.function.trainable(weights), self.step),
+        }
 
     def template(self) -> Tree:
         return jax.eval_shape(self.start, self.function.template())
 
     def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
-        return self.function.implement(self.weights(state), inputs, batch)
+        return self.function.implement(self.weights(state), inputs, batch.told(self.function))
 
     def forward(self, state: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
-        weights = self.weights(state)
+        weights, told = self.weights(state), batch.told(self.function)
 
         def function(numbers: Tree, xs: Batches) -> Batches:
-            whole = jax.tree.map(lambda w, x: w if x is None else x, weights, numbers)
-            return arrays.cast(tuple(self.function.implement(whole, xs, batch)), batch.dtype)
+            outputs = self.function.implement(filled(weights, numbers), xs, told)
+            return as_dtype(tuple(outputs), batch.dtype)
 
-        outputs, pullback = jax.vjp(function, trained(weights), inputs)
+        outputs, pullback = jax.vjp(function, self.function.trainable(weights), inputs)
         return outputs, (pullback, inputs)
 
     def backward(
         self, state: Tree, residual: Any, feedback: Feedback
     ) -> tuple[Tree, Sequence[Message]]:
         pullback, inputs = residual
-        total, slopes = pullback(arrays.cast(feedback.slopes, feedback.dtype))
-        return jax.tree.map(lambda g: g / feedback.rows, total), self.messages(inputs, slopes)
+        slopes = as_dtype(feedback.slopes, feedback.dtype)
+        total, back = pull_back(self.function, pullback, slopes, feedback.weights)
+        return jax.tree.map(lambda g: g / feedback.rows, total), self.messages(inputs, back)
 
     def messages(self, inputs: Batches, slopes: Batches) -> list[Message]:
         """The slopes as messages. A wire of integers has none, and requests no change."""
@@ -93,39 +108,74 @@ class Gradient(Part):
     def apply(self, state: Tree, changes: Sequence[Tree]) -> Tree:
         weights = state["weights"]
         delta, optimizer = self.optimizer.update(
-            self._gradient(weights, changes), state["optimizer"], trained(weights), self.step
+            self.gradient(weights, changes),
+            state["optimizer"],
+            self.function.trainable(weights),
+            self.step,
         )
         return {**state, "weights": self.function.move(weights, delta), "optimizer": optimizer}
 
-    def _gradient(self, weights: Tree, changes: Sequence[Tree]) -> Tree:
+    def gradient(self, weights: Tree, changes: Sequence[Tree]) -> Tree:
+        """What the optimiser is given: the sum of the tied uses' changes, within P."""
         if not changes:
-            return jax.tree.map(jnp.zeros_like, trained(weights))
+            return jax.tree.map(jnp.zeros_like, self.function.trainable(weights))
         total = jax.tree.map(lambda *uses: functools.reduce(operator.add, uses), *changes)
         return self.function.tangent(weights, total)
 
     # An optimiser that couples parts sees a tuple of their weights; the first part keeps its state.
 
-    def start_team(self, members: Sequence[tuple[Part, Tree]]) -> Sequence[Tree]:
-        weights = tuple(trained(state["weights"]) for _, state in members)
+    def start_coupled(self, members: Sequence[tuple[Part, Tree]]) -> Sequence[Tree]:
+        weights = tuple(
+            cast(Gradient, part).function.trainable(state["weights"]) for part, state in members
+        )
         states = [{**state, "optimizer": {}} for _, state in members]
         states[0]["optimizer"] = self.optimizer.init(weights, self.step)
         return states
 
-    def apply_team(self, members: Sequence[tuple[Part, Tree, Sequence[Tree]]]) -> Sequence[Tree]:
-        team = cast(Sequence[tuple[Gradient, Tree, Sequence[Tree]]], members)
-        gradients = tuple(part._gradient(state["weights"], uses) for part, state, uses in team)
-        weights = tuple(trained(state["weights"]) for _, state, _ in team)
-        old = team[0][1]["optimizer"]
+    def apply_coupled(self, members: Sequence[tuple[Part, Tree, Sequence[Tree]]]) -> Sequence[Tree]:
+        coupled = cast(Sequence[tuple[Gradient, Tree, Sequence[Tree]]], members)
+        gradients = tuple(part.gradient(state["weights"], uses) for part, state, uses in coupled)
+        weights = tuple(part.function.trainable(state["weights"]) for part, state, _ in coupled)
+        old = coupled[0][1]["optimizer"]
         deltas, optimizer = self.optimizer.update(gradients, old, weights, self.step)
         states = [
             {**state, "weights": part.function.move(state["weights"], delta)} if uses else state
-            for (part, state, uses), delta in zip(team, deltas, strict=True)
+            for (part, state, uses), delta in zip(coupled, deltas, strict=True)
         ]
         states[0] = {**states[0], "optimizer": optimizer}
-        return [like(state, new) for (_, state, _), new in zip(team, states, strict=True)]
+        return [
+            conform_state(state, new) for (_, state, _), new in zip(coupled, states, strict=True)
+        ]
 
     def weights(self, state: Tree) -> Tree:
         return None if self.stateless else state["weights"]
+
+    def stalled(self, state: Tree) -> str | None:
+        taken = state["optimizer"].get("count") if isinstance(state["optimizer"], dict) else None
+        if not callable(self.step) or not taken:
+            return None
+        if any(self.step(np.float32(taken) * later) > 1e-20 for later in (1, 1.1, 2)):
+            return None
+        return f"has a step size of 0, because its schedule has ended after {int(taken):,} steps"
+
+    def trainable(self, state: Tree) -> Tree:
+        nothing = jax.tree.map(lambda _: None, state)
+        return nothing and {**nothing, "weights": self.function.trainable(state["weights"])}
+
+    def next_buffers(self, state: Tree, inputs: Batches, batch: Batch) -> Tree:
+        return self.function.next_buffers(state["weights"], inputs, batch.told(self.function))
+
+    def with_buffers(self, state: Tree, proposals: Sequence[Tree]) -> Tree:
+        return {**state, "weights": self.function.with_buffers(state["weights"], proposals)}
+
+    def diagram_inside(self) -> Inside | None:
+        return self.function.diagram_inside()
+
+    def connections(self) -> Sequence[int]:
+        return self.function.connections()
+
+    def row_cost(self) -> int:
+        return self.function.row_cost()
 
     def flaw(self, state: Tree) -> str | None:
         return self.function.flaw(self.weights(state))

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base.exceptions import CompositionError
+from .._base.registry import pickled_as
+from .._base.settings import whole_number
+from .._diagram.multigraph import JUNCTION, LABELS, Multigraph, contract, find_levels, interface
+from .._diagram.upward import display
 from . import neurons
-from .arrays import whole_number
-from .faults import CompositionError
-from .multigraph import JUNCTION, LABELS, Multigraph, contract, find_levels, interface
 from .nnet import NNet
 
 
@@ -22,6 +24,7 @@ class _Pair(NamedTuple):
     in_series: bool
 
 
+@pickled_as("IDAG")
 class IDAG:
     """A graph from `dom` numbers to `cod` numbers. `Implementation(σ)` makes a Para of it.
 
@@ -145,7 +148,8 @@ class IDAG:
         return self.tensor(other)
 
     @property
-    def _graph(self) -> Multigraph:
+    def multigraph(self) -> Multigraph:
+        """Its normal form: labelled nodes and counted edges, as arrays."""
         if isinstance(self._term, _Pair):
             self.__dict__["_term"] = _write(self)
         assert isinstance(self._term, Multigraph)
@@ -159,55 +163,56 @@ class IDAG:
     @property
     def nodes(self) -> range:
         """The vertices that have labels. The λs and βs, in this order, are the parameter."""
-        return range(self.dom, self._graph.size - self.cod)
+        return range(self.dom, self.multigraph.size - self.cod)
 
     @property
     def outputs(self) -> range:
         """The vertices that are outputs, in order."""
-        return range(self._graph.size - self.cod, self._graph.size)
+        return range(self.multigraph.size - self.cod, self.multigraph.size)
 
     @property
     def labels(self) -> tuple[str, ...]:
         """For each of `nodes`, "λ", "β" or "σ"."""
-        return tuple(LABELS[code] for code in self._graph.labels.tolist())
+        return tuple(LABELS[code] for code in self.multigraph.labels.tolist())
 
     @property
     def edges(self) -> np.ndarray:
         """The distinct (source, target) pairs, as rows sorted by target and then source."""
-        return self._graph.edges
+        return self.multigraph.edges
 
     @property
     def counts(self) -> np.ndarray:
         """How many edges each row of `edges` stands for."""
-        return np.asarray(self._graph.counts)
+        return np.asarray(self.multigraph.counts)
 
     @property
     def levels(self) -> np.ndarray:
         """For each vertex, the length of the longest path to it."""
-        return find_levels(self._graph.size, self.edges)
+        return find_levels(self.multigraph.size, self.edges)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("an IDAG cannot be changed; build another")
 
     def __eq__(self, other: object) -> bool:
         """Whether the graphs are the same, with their nodes in the same order."""
-        return isinstance(other, IDAG) and self._graph == other._graph
+        return isinstance(other, IDAG) and self.multigraph == other.multigraph
 
     def __hash__(self) -> int:
-        return hash(self._graph)
+        return hash(self.multigraph)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return wrap, (self._graph,)
+    def __getstate__(self) -> dict[str, Any]:
+        return {"multigraph": self.multigraph}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(wrap(state["multigraph"])))
 
     def __repr__(self) -> str:
-        counts = np.bincount(self._graph.labels, minlength=len(LABELS))
+        counts = np.bincount(self.multigraph.labels, minlength=len(LABELS))
         nodes = ", ".join(f"{n} {label}" for n, label in zip(counts, LABELS, strict=True) if n)
         return f"<IDAG {self.dom} -> {self.cod}: {nodes or 'wires'}>"
 
     def _repr_svg_(self) -> str | None:
-        from .._drawing.picture import in_notebook
-
-        return in_notebook(self)
+        return display("svg", self)
 
 
 def _new(term: Multigraph | _Pair, dom: int, cod: int) -> IDAG:
@@ -217,6 +222,7 @@ def _new(term: Multigraph | _Pair, dom: int, cod: int) -> IDAG:
 
 
 def wrap(graph: Multigraph) -> IDAG:
+    """The idag with this normal form. The pickles of version 0.1.0 call it by this name."""
     return _new(graph, graph.dom, graph.cod)
 
 

@@ -1,60 +1,22 @@
 """The boxes that a network's layer becomes: an affine map and an activation (Section 4)."""
 
-import functools
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Tree, join_flat, whole_number
-from .boxes import Batch, Function
-from .registry import saveable
-from .spaces import R, Space, as_space
-from .values import Batches
-
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "identity": lambda x: x,
-    "sigmoid": jax.nn.sigmoid,
-    "tanh": jnp.tanh,
-    "relu": jax.nn.relu,
-    "leaky_relu": jax.nn.leaky_relu,
-    "elu": jax.nn.elu,
-    "gelu": functools.partial(jax.nn.gelu, approximate=False),
-    "silu": jax.nn.silu,
-    "softplus": jax.nn.softplus,
-    "sin": jnp.sin,
-}
-
-# The variance of a weight, from the numbers of edges into its target and out of its source.
-VARIANCES: dict[str, Callable[[Any, Any], Any]] = {
-    "glorot": lambda fan_in, fan_out: 2 / (fan_in + fan_out),
-    "he": lambda fan_in, fan_out: 2 / fan_in,
-    "lecun": lambda fan_in, fan_out: 1 / fan_in,
-    "zeros": lambda fan_in, fan_out: 0 * fan_in,
-}
-
-
-def check_scheme(scheme: Any) -> None:
-    if not isinstance(scheme, str) or scheme not in VARIANCES:
-        raise ValueError(f"unknown init {scheme!r}; use one of {', '.join(VARIANCES)}")
-
-
-def draw_weights(
-    seed: int, shape: tuple[int, ...], scheme: str, fan_in: Any, fan_out: Any
-) -> Array:
-    """Uniform weights of the scheme's variance. NumPy draws them, so that nothing compiles."""
-    unit = 2 * np.random.default_rng(seed).random(shape, np.float32) - 1
-    return unit * np.sqrt(3 * VARIANCES[scheme](fan_in, fan_out)).astype(np.float32)
-
-
-def shapes(**named: tuple[int, ...]) -> Tree:
-    """A template of float32 arrays."""
-    return {name: jax.ShapeDtypeStruct(shape, np.float32) for name, shape in named.items()}
+from .._base.activations import ACTIVATIONS, activation_name
+from .._base.arrays import Array, Tree, join_flat
+from .._base.initial import check_scheme, draw_weights, shapes
+from .._base.registry import saveable
+from .._base.settings import whole_number
+from .._diagram.boxes import Batch, Function
+from .._diagram.spaces import R, Space, as_space
+from .._diagram.values import Batches
 
 
 @saveable("para.dense")
@@ -91,7 +53,7 @@ class Dense(Function):
 
 @saveable("nnet.layer")
 @dataclass(frozen=True, eq=False)
-class Layer:
+class Connections:
     """A set of connections C ⊆ [n] × [m], as (source, target) rows sorted by target, then source.
 
     `edges` is None for the full layer, which needs no list.
@@ -115,7 +77,7 @@ class Layer:
         return self.n * self.m if self.edges is None else len(self.edges)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Layer) or (self.n, self.m) != (other.n, other.m):
+        if not isinstance(other, Connections) or (self.n, self.m) != (other.n, other.m):
             return False
         return self.edges is other.edges or np.array_equal(self.edges, other.edges)  # type: ignore[arg-type]
 
@@ -174,15 +136,15 @@ def _sorted_edges(n: int, m: int, given: Any) -> np.ndarray:
 
 @saveable("para.sparse")
 @dataclass(frozen=True)
-class Sparse(Function):
+class SparseAffine(Function):
     """(Σᵢ wⱼᵢ xᵢ + bⱼ)ⱼ, with one weight per connection, in the layer's order."""
 
-    layer: Layer
+    layer: Connections
     scheme: str = "glorot"
     name: str = "sparse"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.layer, Layer):
+        if not isinstance(self.layer, Connections):
             raise TypeError(f"a sparse box needs a layer; got {self.layer!r}")
         object.__setattr__(self, "dom", R(self.layer.n))
         object.__setattr__(self, "cod", R(self.layer.m))
@@ -198,6 +160,12 @@ class Sparse(Function):
 
     def template(self) -> Tree:
         return shapes(W=(len(self.layer),), b=(self.layer.m,))
+
+    def connections(self) -> list[int]:
+        return [self.layer.digest]
+
+    def row_cost(self) -> int:
+        return len(self.layer) // 4  # One layer's edges are live at a time.
 
     def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
         layer = self.layer
@@ -235,12 +203,3 @@ class Activation(Function):
         function = self.function
         sigma = ACTIVATIONS[function] if isinstance(function, str) else jnp.vectorize(function)
         return tuple(sigma(x) for x in inputs)
-
-
-def activation_name(function: Any) -> str:
-    if callable(function):
-        return "activation"
-    if not isinstance(function, str) or function not in ACTIVATIONS:
-        known = ", ".join(ACTIVATIONS)
-        raise ValueError(f"unknown activation {function!r}; use one of {known}, or a function")
-    return function

@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import arrays, values
-from .boxes import Part, Regroup
-from .custom_error import ErrorLike, as_error
-from .diagram import Diagram
-from .faults import blame
-from .messages import Message, as_request
-from .parameters import Params
-from .plain import Plain
-from .spaces import Space
-from .sweep import Step
+from .._base import arrays
+from .._base.exceptions import blame
+from .._base.registry import pickled_as
+from .._diagram import values
+from .._diagram.boxes import Part, Regroup
+from .._diagram.diagram import Diagram
+from .._diagram.messages import Message, as_request
+from .._diagram.parameters import Params
+from .._diagram.spaces import Space
+from .._diagram.sweep import Step
+from ..errors import ErrorLike, as_error
+from .four_functions import FourFunctions
 
 
 class Example(NamedTuple):
@@ -22,6 +24,7 @@ class Example(NamedTuple):
     request: Any
 
 
+@pickled_as("Learner")
 class Learner(Diagram):
     """A learner `dom → cod`, from the paper's functions on one example (Definition 2.1).
 
@@ -34,6 +37,8 @@ class Learner(Diagram):
         batch_implement, batch_update, batch_request: Versions on many rows, to run faster.
         error: The error in which it reads requests; by default they are simply better outputs.
         accepts_missing: NaN on its input means a missing value.
+        uses_weights: `update` takes the row's weight as a fourth argument, and `batch_update` the
+            rows' weights. Without this, a learner with an update refuses weighted rows.
         export, restore: Turn a state into plain data and back, where it is not plain already.
 
     `Learner.of(part)` makes a learner of a `Part`.
@@ -47,20 +52,21 @@ class Learner(Diagram):
         cod: Space,
         init: Callable[[int], Any] | None = None,
         implement: Callable[[Any, Any], Any] | None = None,
-        update: Callable[[Any, Any, Any], Any] | None = None,
+        update: Callable[..., Any] | None = None,
         request: Callable[[Any, Any, Any], Any] | None = None,
         name: str = "learner",
         *,
         traceable: bool = False,
         batch_implement: Callable[[Any, Any], Any] | None = None,
-        batch_update: Callable[[Any, Any, Any], Any] | None = None,
+        batch_update: Callable[..., Any] | None = None,
         batch_request: Callable[[Any, Any, Any], Any] | None = None,
         error: ErrorLike | None = None,
         accepts_missing: bool = False,
+        uses_weights: bool = False,
         export: Callable[[Any], Any] | None = None,
         restore: Callable[[Any], Any] | None = None,
     ) -> None:
-        part = Plain(
+        part = FourFunctions(
             dom=dom,
             cod=cod,
             name=name,
@@ -76,19 +82,20 @@ class Learner(Diagram):
             traceable=traceable,
             error=None if error is None else as_error(error),
             accepts_missing=accepts_missing,
+            uses_weights=uses_weights,
         )
         self.__dict__.update(Learner.of(part).__dict__)
 
     def update(self, p: Params, a: Any, b: Any) -> Params:
         """U(p, a, b): the parameter after learning from one example."""
         new = self._step(p, a, b, requests=False).params
-        owners = self._graph.owners
+        owners = self.graph.owners
         return {k: arrays.to_host(s) if owners[k].box.traceable else s for k, s in new.items()}
 
     def request(self, p: Params, a: Any, b: Any) -> Any:
         """r(p, a, b): the input that this learner would have preferred."""
         found, messages = self._messages(p, a, b)
-        graph = self._graph
+        graph = self.graph
         requests = []
         for w in graph.inputs:
             name = graph.names[graph.readers[w]] if w in graph.readers else "identity"
@@ -102,7 +109,7 @@ class Learner(Diagram):
         """
         found, messages = self._messages(p, a, b)
         data = {}
-        for name, node in zip(self._graph.names, self._graph.nodes, strict=True):
+        for name, node in zip(self.graph.names, self.graph.nodes, strict=True):
             if not isinstance(node.box, Regroup):
                 inputs = arrays.to_host(tuple(found[w] for w in node.inputs))
                 asked = tuple(self._request_on(w, found, messages, name) for w in node.outputs)
@@ -119,7 +126,7 @@ class Learner(Diagram):
         name: str,
         producer: bool = True,
     ) -> Any:
-        graph = self._graph
+        graph = self.graph
         try:
             error = graph.error_on(w) if producer else None
             request = arrays.to_host(as_request(messages[w], found[w], graph.wires[w], error))
@@ -135,7 +142,7 @@ class Learner(Diagram):
 
     def _step(self, p: Params, a: Any, b: Any, requests: bool) -> Step:
         p, inputs, batch = self._read(p, a, b)
-        errors = [self._graph.error_on(w) for w in self._graph.outputs]
+        errors = [self.graph.error_on(w) for w in self.graph.outputs]
         targets = values.read_one(self.cod, b, batch.dtype, "the target", errors)
         if not arrays.is_traced(targets):
             values.refuse_flaws(self.cod, targets, "the target")

@@ -15,17 +15,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Tree, join_flat
-from .boxes import Batch, Function
+from .._base.activations import ACTIVATIONS, activation_name
+from .._base.arrays import Array, Tree, join_flat
+from .._base.initial import check_scheme, draw_weights, shapes
+from .._base.registry import saveable
+from .._diagram.boxes import Batch, Function
+from .._diagram.multigraph import ACTIVATION, BIAS, SCALE, Multigraph, find_levels
+from .._diagram.spaces import R
+from .._diagram.values import Batches
 from .idag import IDAG, wrap
-from .layers import ACTIVATIONS, activation_name, check_scheme, draw_weights, shapes
-from .multigraph import ACTIVATION, BIAS, SCALE, Multigraph, find_levels
-from .neurons import to_layers
-from .nnet import Implementation, NNet
-from .para import Para
-from .registry import saveable
-from .spaces import R
-from .values import Batches
 
 # A larger tile's terms would leave the cache.
 _MOST_TILE_EDGES = 512
@@ -219,12 +217,3 @@ class Levels(Function):
 
     def from_vector(self, state: Tree, vector: Array) -> Tree:
         return {"W": vector[self._is_scale], "b": vector[~self._is_scale]}
-
-
-def implement_idag(functor: Implementation, idag: IDAG) -> Para:
-    if not isinstance(idag, IDAG):
-        raise TypeError(f"Implementation takes an NNet or an IDAG; got {idag!r}")
-    # A network's graph becomes its layers again, which every back end and rule can see into.
-    if (layers := to_layers(idag._graph)) is not None:
-        return functor(NNet(idag.dom, idag.cod, tuple(layers)))
-    return Para.of(Levels(idag._graph, functor.activation, functor.init))

@@ -11,8 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from .layers import Layer
-from .multigraph import ACTIVATION, BIAS, JUNCTION, SCALE, Multigraph, contract, find_levels
+from .._diagram.multigraph import (
+    ACTIVATION,
+    BIAS,
+    JUNCTION,
+    SCALE,
+    Multigraph,
+    contract,
+    find_levels,
+)
+from .layers import Connections
 
 
 def expand(
@@ -35,7 +43,7 @@ def expand(
     return Multigraph(dom, len(outputs), labels, edges)
 
 
-def from_layers(dom: int, layers: Sequence[Layer]) -> Multigraph:
+def from_layers(dom: int, layers: Sequence[Connections]) -> Multigraph:
     widths = [dom, *(layer.m for layer in layers)]
     starts = np.cumsum([0, *widths])
     connections = [np.zeros((0, 2), int)]
@@ -45,7 +53,7 @@ def from_layers(dom: int, layers: Sequence[Layer]) -> Multigraph:
     return expand(dom, levels, np.concatenate(connections), np.arange(*starts[-2:]))
 
 
-def to_layers(graph: Multigraph) -> list[Layer] | None:
+def to_layers(graph: Multigraph) -> list[Connections] | None:
     """The layers of the network whose idag this is, if there is one."""
     labels, (sources, targets) = graph.labels, graph.edges.T
     source_of, target_of = np.full((2, graph.size), -1)
@@ -59,7 +67,7 @@ def to_layers(graph: Multigraph) -> list[Layer] | None:
         firsts = graph.dom + np.array([start - n, end - m])
         edges = np.stack([source_of[scales], target_of[scales]], axis=1) - firsts
         try:
-            layers.append(Layer(n, m, edges))
+            layers.append(Connections(n, m, edges))
         except ValueError:
             return None
         n = m

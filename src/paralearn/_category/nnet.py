@@ -1,28 +1,23 @@
-"""The category NNet, and the functor I: NNet → Para (Section 4)."""
+"""The category NNet (Section 4)."""
 
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .arrays import Array, whole_number
-from .faults import CompositionError
-from .graph import Builder
-from .layers import Activation, Dense, Layer, Sparse, activation_name, check_scheme
-from .para import Para
-from .spaces import R
-
-if TYPE_CHECKING:
-    from .idag import IDAG
+from .._base.exceptions import CompositionError
+from .._base.registry import pickled_as
+from .._base.settings import whole_number
+from .._diagram.upward import display
+from .layers import Connections
 
 
+@pickled_as("NNet")
 class NNet:
     """A neural network `dom → cod`: a sequence of layers, each a set of connections.
 
     Build one with `layer`, `full` or `identity`, and join them with `>>` (Definition 4.1).
     """
 
-    def __init__(self, dom: int, cod: int, pieces: tuple["Layer | NNet", ...]) -> None:
+    def __init__(self, dom: int, cod: int, pieces: tuple["Connections | NNet", ...]) -> None:
         self.dom, self.cod, self._pieces = dom, cod, pieces
 
     @staticmethod
@@ -30,7 +25,7 @@ class NNet:
         """One layer from n neurons to m, with (source, target) pairs counted from 0."""
         if edges is None:
             raise ValueError("a layer needs its edges; for all of them, use NNet.full")
-        layer = Layer(n, m, edges)
+        layer = Connections(n, m, edges)
         return NNet(layer.n, layer.m, (layer,))
 
     @staticmethod
@@ -39,7 +34,7 @@ class NNet:
         if not widths:
             raise ValueError("NNet.full needs the width of each column, as in full(784, 30, 10)")
         sizes = [whole_number(width, "a layer's width") for width in widths]
-        layers = tuple(Layer(n, m, None) for n, m in itertools.pairwise(sizes))
+        layers = tuple(Connections(n, m, None) for n, m in itertools.pairwise(sizes))
         return NNet(sizes[0], sizes[-1], layers)
 
     @staticmethod
@@ -48,7 +43,7 @@ class NNet:
         return NNet.full(n)
 
     @property
-    def layers(self) -> tuple[Layer, ...]:
+    def layers(self) -> tuple[Connections, ...]:
         found, stack = [], list(reversed(self._pieces))
         while stack:
             piece = stack.pop()
@@ -82,8 +77,11 @@ class NNet:
     def __hash__(self) -> int:
         return hash((self.dom, self.layers))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return NNet, (self.dom, self.cod, self.layers)
+    def __getstate__(self) -> dict[str, Any]:
+        return {"dom": self.dom, "cod": self.cod, "layers": self.layers}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.dom, self.cod, self._pieces = state["dom"], state["cod"], state["layers"]
 
     def __repr__(self) -> str:
         widths = [str(self.dom), *(str(layer.m) for layer in self.layers)]
@@ -91,36 +89,4 @@ class NNet:
         return f"<NNet {'-'.join(shown)}, {sum(map(len, self.layers))} connections>"
 
     def _repr_svg_(self) -> str | None:
-        from .._drawing.picture import in_notebook
-
-        return in_notebook(self)
-
-
-@dataclass(frozen=True)
-class Implementation:
-    """The functor NNet → Para of an activation σ (Proposition 4.2). It takes an IDAG too.
-
-    Each layer becomes an affine map and σ. Its parameter lists the weights by target and then by
-    source, and then the biases. `init` is as for `para.dense`.
-    """
-
-    activation: str | Callable[[Array], Array]
-    init: str = "glorot"
-
-    def __post_init__(self) -> None:
-        activation_name(self.activation)
-        check_scheme(self.init)
-
-    def __call__(self, net: "NNet | IDAG") -> Para:
-        if not isinstance(net, NNet):
-            from .levels import implement_idag  # IDAG is built on this module.
-
-            return implement_idag(self, net)
-        builder = Builder(R(net.dom))
-        wires = builder.inputs
-        for layer in net.layers:
-            full = layer.edges is None and len(layer)
-            affine = Dense(layer.n, layer.m, self.init) if full else Sparse(layer, self.init)
-            sigma = Activation(self.activation, R(layer.m), activation_name(self.activation))
-            wires = builder.box(sigma, builder.box(affine, wires))
-        return Para.of(builder.finish(wires))
+        return display("svg", self)

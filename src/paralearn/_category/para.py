@@ -6,19 +6,23 @@ from typing import Any, Self
 
 import jax
 
-from . import arrays, parameters
-from .arrays import Tree
-from .boxes import Batch, Function
-from .diagram import Diagram
-from .parameters import Params
-from .plain import over_rows
-from .spaces import Space, as_space
-from .sweep import Sweep
-from .values import Batches
+from .._base import arrays
+from .._base.arrays import Array, Tree, is_float, row_mean
+from .._base.registry import pickled_as, saveable
+from .._base.states import mismatch
+from .._diagram import parameters
+from .._diagram.boxes import Batch, Function
+from .._diagram.diagram import Diagram
+from .._diagram.parameters import Params
+from .._diagram.rows import over_rows
+from .._diagram.spaces import Space, as_space
+from .._diagram.sweep import Sweep
+from .._diagram.values import Batches, pack
 
 
+@saveable("para.function")
 @dataclass(frozen=True)
-class Traced(Function):
+class OnOneExample(Function):
     """A user's function on one example."""
 
     dom: Space
@@ -26,31 +30,57 @@ class Traced(Function):
     name: str
     start: Callable[[Any], Tree] | None
     function: Callable[[Tree, Any], Any]
+    buffer_keys: tuple[str, ...] = ()
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         if not all(wire.numeric for wire in (*as_space(self.dom), *as_space(self.cod))):
             raise TypeError(f"the Para {self.name!r} has a Set on a wire; use a Learner")
-        object.__setattr__(self, "stateless", self.start is None)
+        if self.buffer_keys and self.start is None:
+            raise TypeError(f"the Para {self.name!r} has buffers, so it needs an init")
+        return {"stateless": self.start is None, "uses_weights": bool(self.buffer_keys)}
 
     def init(self, seed: int) -> Tree:
         if self.start is None:
             return None
         weights = self.start(jax.random.key(seed))
-        return arrays.to_host(arrays.cast(weights, parameters.precision(weights)))
+        for key in self.buffer_keys:
+            if not isinstance(weights, dict) or key not in weights:
+                raise ValueError(f"its init must return a dictionary that has the buffer {key!r}")
+        return arrays.to_host(arrays.as_dtype(weights, parameters.precision(weights)))
 
     def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
         def one(a: Any) -> Any:
-            return self.function(state, a)
+            return self._pair(state, a)[0] if self.buffer_keys else self.function(state, a)
 
         return over_rows(one, [(self.dom, inputs)], self.cod, batch, "its output", traced=True)
 
+    def forward(self, state: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Tree]:
+        def settle(old: Array, rows: Array) -> Array:
+            # A mean of changes, so that a batch with no weight changes nothing.
+            return old + row_mean(rows - old, batch.weights) if is_float(old) else rows[0]
 
+        each = jax.vmap(lambda row: self._pair(state, pack(row))[1], axis_size=batch.rows)(inputs)
+        old = {key: state[key] for key in self.buffer_keys}
+        return self.implement(state, inputs, batch), jax.tree.map(settle, old, each)
+
+    def _pair(self, state: Tree, a: Any) -> tuple[Any, Tree]:
+        found = self.function(state, a)
+        if not isinstance(found, tuple) or len(found) != 2:
+            raise ValueError("it has buffers, so it must return (output, next buffers)")
+        if problem := mismatch(found[1], {key: state[key] for key in self.buffer_keys}):
+            raise ValueError(f"its dictionary of next buffers {problem}")
+        return found
+
+
+@pickled_as("Para")
 class Para(Diagram):
     """A parametrised function `dom → cod`, in `jax.numpy` (Definition 3.1).
 
     Args:
         init: `key -> p`, any pytree of arrays. Leave it out when P is trivial; p is then None.
         implement: I, as `(p, a) -> b` on one example.
+        buffers: The keys of p, a dictionary, that are not trained. `implement` then returns
+            `(b, {key: next value})`, and each step keeps the mean of its rows' next values.
 
     `Para.of(function)` makes a Para of a `Function`.
     """
@@ -64,14 +94,17 @@ class Para(Diagram):
         init: Callable[[Any], Tree] | None = None,
         implement: Callable[[Tree, Any], Any] | None = None,
         name: str = "para",
+        *,
+        buffers: Sequence[str] = (),
     ) -> None:
         if not callable(implement) or not (init is None or callable(init)):
             raise TypeError(f"the Para {name!r} needs functions for init and implement")
-        self.__dict__.update(Para.of(Traced(dom, cod, name, init, implement)).__dict__)
+        keys = (buffers,) if isinstance(buffers, str) else tuple(buffers)
+        self.__dict__.update(Para.of(OnOneExample(dom, cod, name, init, implement, keys)).__dict__)
 
     def implement_batch(self, p: Params, inputs: Batches, batch: Batch) -> Batches:
         """I on one batch per wire, unchecked and traceable: for a box that holds a diagram."""
-        return Sweep(self._graph).implement(p, inputs, batch)
+        return Sweep(self.graph).implement(p, inputs, batch)
 
     def tie(self, *names: str) -> Self:
         """Give the named parts or groups, however far apart, one parameter (Example 5.4).
@@ -81,10 +114,10 @@ class Para(Diagram):
         """
         if len(set(names)) < 2:
             raise ValueError(f"tie needs the names of two or more parts or groups; got {names}")
-        return self._tied([self._graph.select(name) for name in names])
+        return self._tied([self.graph.select(name) for name in names])
 
     def _tied(self, uses: Sequence[Sequence[int]]) -> Self:
-        graph = self._graph
+        graph = self.graph
         owner = [i if node.owner < 0 else node.owner for i, node in enumerate(graph.nodes)]
 
         def root(i: int) -> int:
@@ -101,7 +134,7 @@ class Para(Diagram):
             for other in others:
                 pair = f"cannot tie {graph.names[first]!r} and {graph.names[other]!r}"
                 states = (shapes[str(graph.keys[i])] for i in (other, first))
-                if problem := parameters.mismatch(*states):
+                if problem := mismatch(*states):
                     raise ValueError(f"{pair}: the second's parameter {problem}")
                 if graph.nodes[first].frozen != graph.nodes[other].frozen:
                     raise ValueError(f"{pair}: only one of them is frozen")
@@ -121,7 +154,7 @@ def tie(f: Para, g: Para, *more: Para) -> Para:
         if not isinstance(piece, Para):
             raise TypeError(f"tie takes Paras; tie them before applying a rule. Got {piece!r}")
         start = uses[-1].stop if uses else 0
-        uses.append(range(start, start + len(piece._graph.nodes)))
+        uses.append(range(start, start + len(piece.graph.nodes)))
         whole = piece if whole is None else whole @ piece
     assert whole is not None
     return whole._tied(uses)

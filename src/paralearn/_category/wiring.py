@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .arrays import whole_number
-from .boxes import Box
-from .diagram import Diagram
-from .faults import CompositionError
-from .graph import Builder, Misfit
+from .._base.exceptions import CompositionError
+from .._base.registry import pickled_as
+from .._base.settings import whole_number
+from .._diagram.boxes import Box
+from .._diagram.builder import Builder, Misfit
+from .._diagram.diagram import Diagram
+from .._diagram.spaces import Space, as_space
 from .learn import Learner
 from .para import Para
-from .spaces import Space, as_space
 
 
+@pickled_as("wires")
 class Wires(Learner, Para):
     """A diagram with no parts, which is a morphism of both Learn and Para."""
 
@@ -59,7 +61,7 @@ class Wiring:
             inputs = self._builder.regroup(wires, diagram.dom)
         except Misfit:
             raise CompositionError(f"{diagram!r} takes {diagram.dom}, not {given}") from None
-        outputs = self._builder.graph(diagram._graph, inputs)
+        outputs = self._builder.graph(diagram.graph, inputs)
         self._unread.difference_update(wires)
         self._unread.update(outputs)
         if kind is not type(self._kind):

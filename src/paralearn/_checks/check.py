@@ -5,20 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from .._category import arrays, parameters, values
-from .._category.arrays import Tree
+from .._base import arrays
+from .._base.arrays import Tree
+from .._base.exceptions import PartError
+from .._base.settings import whole_number
 from .._category.backprop import Backprop
-from .._category.boxes import Batch, Regroup, box_key
-from .._category.faults import PartError
 from .._category.gradient import Gradient
-from .._category.graph import Graph
 from .._category.learn import Learner
-from .._category.messages import Message, Request, Slope
 from .._category.para import Para
-from .._category.parameters import Params
-from .._category.spaces import R
-from .._category.sweep import Sweep
-from .._category.values import Batches
+from .._diagram import parameters, values
+from .._diagram.boxes import Batch, Regroup, box_key
+from .._diagram.checked import CheckedSweep
+from .._diagram.graph import Graph
+from .._diagram.messages import Message, Request, Slope
+from .._diagram.parameters import Params
+from .._diagram.spaces import R
+from .._diagram.values import Batches
 from .._training.model import Model
 from . import samples
 from .contents import difference
@@ -42,7 +44,7 @@ def check(f: Learner | Para | Model, X: Any = None, Y: Any = None, *, seed: int 
         X, Y: Examples, as for `fit`, in place of standard normal inputs and random targets.
             A `Set` cannot be sampled, so without them the parts that read one are skipped.
     """
-    rng = np.random.default_rng(arrays.whole_number(seed, "seed"))
+    rng = np.random.default_rng(whole_number(seed, "seed"))
     if isinstance(f, Model):
         learner, params = f.learner, f.params
     elif isinstance(f, Learner | Para):
@@ -54,7 +56,7 @@ def check(f: Learner | Para | Model, X: Any = None, Y: Any = None, *, seed: int 
             return Report((failure,), (Skipped(WHOLE, "all", "there is no parameter to try"),))
     else:
         raise TypeError(f"check takes a Learner, a Para or a Model; got {f!r}")
-    graph, dtype = learner._graph, parameters.precision(params)
+    graph, dtype = learner.graph, parameters.precision(params)
     inputs, targets = samples.examples(graph, X, Y, _ROWS, rng, dtype)
     params = parameters.in_precision(graph, params, dtype)
     return _Survey(graph, params, dtype, rng).run(inputs, targets, seed)
@@ -63,7 +65,7 @@ def check(f: Learner | Para | Model, X: Any = None, Y: Any = None, *, seed: int 
 class _Survey:
     def __init__(self, graph: Graph, params: Params, dtype: Any, rng: np.random.Generator) -> None:
         self.graph, self.params, self.dtype, self.rng = graph, params, dtype, rng
-        self.sweep = Sweep(watched(graph), requests=True, eager=True)
+        self.sweep = CheckedSweep(watched(graph), requests=True)
         self.failures: dict[tuple[str, str], Failure] = {}
         self.skipped: dict[tuple[str, str], Skipped] = {}
         #: Requests that random numbers cannot stand in for, by wire.
@@ -108,7 +110,7 @@ class _Survey:
 
     def _whole_step(self, inputs: Batches, targets: Batches | None) -> tuple[str, Fault] | None:
         """Step the whole learner. Returns what went wrong, for when no part fails alone."""
-        graph, sweep = self.graph, Sweep(self.graph, requests=True, eager=True)
+        graph, sweep = self.graph, CheckedSweep(self.graph, requests=True)
         if targets is not None:
             self.asked = sweep.ask(targets)
         if any(batch is None for batch in inputs):

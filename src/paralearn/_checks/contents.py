@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
-from .._category import arrays
+from .._base import arrays
 
 #: Each array, number and text inside a value, by its path.
 Contents: TypeAlias = dict[str, Any]

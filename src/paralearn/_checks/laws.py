@@ -3,20 +3,21 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from .._category import arrays, parameters, values
-from .._category.arrays import Array, Tree
-from .._category.boxes import Batch, Function
-from .._category.faults import CompositionError
+from .._base.arrays import Tree
+from .._base.exceptions import CompositionError
+from .._base.settings import real_number, whole_number
+from .._category.implementation import Implementation
 from .._category.learn import Learner
-from .._category.nnet import Implementation, NNet
+from .._category.nnet import NNet
 from .._category.para import Para
-from .._category.parameters import Params
-from .._category.spaces import Space
-from .._category.values import Batches
+from .._diagram import parameters, values
+from .._diagram.parameters import Params
+from .._diagram.spaces import Space
+from ..protocol import Nested
 from ..rules._rule import OneLayerWarning
 from . import samples
 from .contents import contents, difference
@@ -51,7 +52,7 @@ def equivalent(
     for learner in (f, g):
         if not isinstance(learner, Learner):
             raise TypeError(f"equivalent takes two Learners; got {learner!r}")
-    steps = arrays.whole_number(steps, "steps", 1)
+    steps = whole_number(steps, "steps", 1)
     if not (_same(f.dom, g.dom) and _same(f.cod, g.cod)):
         problem = f"one is {f.dom} -> {f.cod}, and the other {g.dom} -> {g.cod}"
         return Report((Failure(WHOLE, "types", problem, {}),))
@@ -59,7 +60,7 @@ def equivalent(
     dtype = parameters.precision(p)
     if tolerance is None:
         tolerance = 3e-5 if dtype == np.float32 else 1e-10
-    race = _Race(f, g, X, Y, steps, arrays.real_number(tolerance, "tolerance"), seed, dtype)
+    race = _Race(f, g, X, Y, steps, real_number(tolerance, "tolerance"), seed, dtype)
     if translate is not None:
         return Report(race.run(p, translate(p), translate), race.skipped)
     q = g.init(seed)
@@ -94,7 +95,7 @@ class _Race:
     ) -> None:
         self.f, self.g, self.steps, self.tolerance, self.dtype = f, g, steps, tolerance, dtype
         self.rng = np.random.default_rng(seed)
-        self.inputs, self.targets = samples.examples(f._graph, X, Y, steps + 1, self.rng, dtype)
+        self.inputs, self.targets = samples.examples(f.graph, X, Y, steps + 1, self.rng, dtype)
         for wire, batch in zip(f.dom, self.inputs, strict=True):
             if batch is None:
                 raise ValueError(f"{wire} cannot be sampled; pass examples as X and Y")
@@ -144,7 +145,7 @@ class _Race:
         return difference(*records, self.tolerance)
 
     def _target(self, output: Any, step: int) -> Any:
-        graph, cod = self.f._graph, self.f.cod
+        graph, cod = self.f.graph, self.f.cod
         if self.targets is not None:
             return values.row_of(cod, self.targets, step)
         outputs = values.stack(cod, [output], self.dtype, "the output")
@@ -156,42 +157,22 @@ class _Race:
 
 
 @dataclass(frozen=True, eq=False)
-class _Opaque(Function):
+class _Opaque(Nested):
     """The same morphism of Para as `body`, in one box that shows nothing of how it was cut."""
 
     body: Para
     seed: int
     name = "opaque"
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "dom", self.body.dom)
-        object.__setattr__(self, "cod", self.body.cod)
-        object.__setattr__(self, "stateless", not self.body._graph.owners)
+    def derive(self) -> dict[str, Any]:
+        return super().derive() | {"deep": False}
+
+    def diagram_inside(self) -> None:  # type: ignore[override]
+        return None
 
     def init(self, seed: int) -> Tree:
         # The body's own start, so that any random state in it, such as dropout's, is the same.
         return self.body.init(self.seed)
-
-    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
-        return self.body.implement_batch(state or {}, inputs, batch)
-
-    def _each(self, method: str, *trees: Tree) -> Tree:
-        return {
-            key: getattr(cast(Function, node.box), method)(*(tree[key] for tree in trees))
-            for key, node in self.body._graph.owners.items()
-        }
-
-    def tangent(self, weights: Tree, gradient: Tree) -> Tree:
-        return self._each("tangent", weights, gradient)
-
-    def move(self, weights: Tree, step: Tree) -> Tree:
-        return self._each("move", weights, step)
-
-    def to_vector(self, state: Tree) -> Array:
-        return parameters.to_vector(self.body._graph, state)
-
-    def from_vector(self, state: Tree, vector: Array) -> Tree:
-        return parameters.fill(self.body._graph, state, vector)
 
 
 def is_functor(

@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .._category import arrays, parameters, values
-from .._category.boxes import Batch, Box
-from .._category.faults import NonFiniteError, PartError
-from .._category.graph import Graph
-from .._category.messages import Message, Request, Slope, as_request
-from .._category.parameters import Params
-from .._category.plain import Plain
-from .._category.sweep import Sweep
-from .._category.values import Batches
+from .._base import arrays
+from .._base.exceptions import NonFiniteError, PartError
+from .._category.four_functions import FourFunctions
+from .._diagram import parameters, values
+from .._diagram.boxes import Batch, Box
+from .._diagram.checked import CheckedSweep
+from .._diagram.graph import Graph
+from .._diagram.messages import Message, Request, Slope, as_request
+from .._diagram.parameters import Params
+from .._diagram.sweep import Sweep
+from .._diagram.values import Batches
 from .contents import Contents, contents, difference
 
 
@@ -62,7 +64,7 @@ class Outcome(NamedTuple):
 def watched(graph: Graph) -> Graph:
     """Have plain functions report changes to their arguments, which are private copies."""
 
-    def watch(box: Plain, role: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def watch(box: FourFunctions, role: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(state: Any, *data: Any) -> Any:
             def record() -> list[Contents]:
                 return [contents(box.export(state) if box.start else None), *map(contents, data)]
@@ -76,7 +78,7 @@ def watched(graph: Graph) -> Graph:
         return call
 
     def wrap(box: Box) -> Box:
-        if not isinstance(box, Plain) or box.traceable:
+        if not isinstance(box, FourFunctions) or box.traceable:
             return box
         names = (
             f"{n}_{role}" for n in ("one", "batch") for role in ("implement", "update", "request")
@@ -119,8 +121,8 @@ class Probe:
     def program(self, params: Params, rows: Rows) -> str:
         """A fresh trace of a step. Python's random numbers end up in it as constants."""
         graph = self.sweep.graph
-        sweep = Sweep(graph, requests=True)
-        team = next((team for team in graph.teams if self.key in team), [self.key])
+        sweep = CheckedSweep(graph, requests=True, eager=False)
+        team = next((team for team in graph.couplings if self.key in team), [self.key])
         own = {key: params[key] for key in team if key is not None}
 
         def step(own: Params, inputs: Batches, messages: Any) -> Any:

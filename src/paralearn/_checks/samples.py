@@ -5,12 +5,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._category import arrays, values
-from .._category.arrays import Tree
-from .._category.errors import Error
-from .._category.graph import Graph
-from .._category.spaces import R, Wire
-from .._category.values import Batches
+from .._base import arrays
+from .._base.arrays import Tree
+from .._diagram import values
+from .._diagram.error import Error
+from .._diagram.graph import Graph
+from .._diagram.spaces import R, Wire
+from .._diagram.values import Batches
 from .._training.data import read_examples, read_inputs
 
 

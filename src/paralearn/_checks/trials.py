@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._category import arrays
-from .._category.errors import row_sums
-from .._category.messages import Request, Slope
-from .._category.parameters import Params
-from .._category.plain import Plain
-from .._category.spaces import R
-from .._category.sweep import Sweep
+from .._base import arrays
+from .._category.four_functions import FourFunctions
+from .._diagram.checked import CheckedSweep
+from .._diagram.error import row_sums
+from .._diagram.messages import Request, Slope
+from .._diagram.parameters import Params
+from .._diagram.spaces import R
 from .contents import Contents, contents, difference, is_sealed
 from .probe import Fault, Outcome, Probe, Rows
 
@@ -80,12 +80,12 @@ class Trials:
                     raise self._fault("batches", problem, self.rows)
 
         agree("implement", self.outputs, lambda row: plain.predict(self.params, row))
-        if not isinstance(self.box, Plain) and self._varies_by_row():
+        if not isinstance(self.box, FourFunctions) and self._varies_by_row():
             if not self.box.traceable:
                 raise Skip("its requests are drawn at random for each row, so were not compared")
         else:
             agree("request", self.whole.requests, lambda row: plain.step(self.params, row).requests)
-        if isinstance(self.box, Plain) and self.box.one_update and self.box.batch_update:
+        if isinstance(self.box, FourFunctions) and self.box.one_update and self.box.batch_update:
             self._batch_update(plain)
 
     def _by_rows(self) -> Probe:
@@ -94,13 +94,13 @@ class Trials:
         twins: dict[str, Any] = {
             f"batch_{role}": None
             for role in ("implement", "update", "request")
-            if isinstance(box, Plain) and getattr(box, f"one_{role}")
+            if isinstance(box, FourFunctions) and getattr(box, f"one_{role}")
         }
-        if not isinstance(box, Plain) or not any(getattr(box, name) for name in twins):
+        if not isinstance(box, FourFunctions) or not any(getattr(box, name) for name in twins):
             return self.probe
         plain = dataclasses.replace(box, **twins)
         graph = graph.map(lambda other: plain if other is box else other)
-        return Probe(Sweep(graph, requests=True, eager=True), self.probe.index, self.probe.dtype)
+        return Probe(CheckedSweep(graph, requests=True), self.probe.index, self.probe.dtype)
 
     def _varies_by_row(self) -> bool:
         """Whether equal rows get unequal requests in training, as under dropout or sampling."""

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from .. import __version__
-from .._data.options import Format, Roles
+from .readers.options import Format, Roles
 from .recipe import RULES, Recipe
 from .terminal import Terminal
 

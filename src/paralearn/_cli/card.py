@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from .._data.encoders import Classes, Columns, Pixels, Quantity, Record
+from .readers.encoders import Classes, Columns, Pixels, Quantity, Record
 
 #: The card's key in `Model.metadata`.
 KEY = "command"

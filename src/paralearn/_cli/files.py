@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from .._data.text import Refusal
+from .readers.text import Refusal
 
 
 def check_outputs(outputs: dict[str, Path | None], inputs: dict[str, Path]) -> None:

@@ -12,9 +12,9 @@ import numpy as np
 
 import paralearn as plr
 
-from .._data.text import Refusal
 from .card import KEY, Card
 from .models import read_card
+from .readers.text import Refusal
 from .recipe import Recipe
 from .terminal import Interrupted, Terminal
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import paralearn as plr
 
-from .._data import limits
-from .._data.text import Refusal, quoted
+from .readers import limits
+from .readers.text import Refusal, quoted
 from .recipe import RULES, Recipe, locate
 
 

@@ -7,12 +7,12 @@ from pydantic import ValidationError
 
 import paralearn as plr
 
-from .._data.encoders import Classes
-from .._data.sources import check_readable
-from .._data.text import Refusal, quoted
 from .._training.saving import read_metadata
 from .card import KEY, Card
 from .learners import check_spaces, own_learner
+from .readers.encoders import Classes
+from .readers.sources import check_readable
+from .readers.text import Refusal, quoted
 
 
 def spaces(card: Card) -> tuple[plr.R, plr.R]:
@@ -56,7 +56,7 @@ def open_model(path: Path, card: Card | None, spec: str | None) -> plr.Model:
 
 def output_error(learner: plr.Learner) -> str:
     """The name of the error on the learner's outputs, or "" if they differ."""
-    graph = learner._graph
+    graph = learner.graph
     names = {graph.error_on(wire).name for wire in graph.outputs}
     return names.pop() if len(names) == 1 else ""
 

@@ -10,13 +10,13 @@ from typing import IO
 
 import numpy as np
 
-from .._data.encoders import Classes, Quantity
-from .._data.options import Format
-from .._data.sources import rows_to_predict
-from .._data.text import Refusal, counted, label_key, quoted
 from .._training.saving import atomic
 from .files import check_outputs
 from .models import answers, open_model, read_card
+from .readers.encoders import Classes, Quantity
+from .readers.options import Format
+from .readers.sources import rows_to_predict
+from .readers.text import Refusal, counted, label_key, quoted
 from .terminal import Terminal, inert
 
 # A spreadsheet runs a cell that starts so, unless it is a number or only signs.

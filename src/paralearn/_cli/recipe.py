@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from .._data.text import Refusal, quoted
+from .readers.text import Refusal, quoted
 
 #: Each rule's name on the command line, and in the library.
 RULES = {

@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 
-from .._data.encoders import Classes
-from .._data.split import Dataset
 from .card import Card, Scores
+from .readers.encoders import Classes
+from .readers.split import Dataset
 
 _METRICS = {
     "accuracy": ("accuracy", "{:.1%}"),

@@ -8,14 +8,14 @@ import numpy as np
 
 import paralearn as plr
 
-from .._data import limits
-from .._data.encoders import Classes
-from .._data.options import Format, Roles
-from .._data.sources import training_set
-from .._data.split import Dataset
-from .._data.text import Refusal, counted, encodable
 from .card import KEY, Card
 from .files import check_outputs
+from .readers import limits
+from .readers.encoders import Classes
+from .readers.options import Format, Roles
+from .readers.sources import training_set
+from .readers.split import Dataset
+from .readers.text import Refusal, counted, encodable
 from .recipe import Recipe, locate
 from .scores import baselines, linear_is_better, score, score_table
 from .terminal import Terminal
@@ -116,7 +116,7 @@ def _card(path: Path, data: Dataset, recipe: Recipe, seed: int, balance: bool) -
 def _targets(data: Dataset, y: np.ndarray, learner: "plr.Learner") -> np.ndarray:
     if not isinstance(data.target, Classes):
         return data.target.encode(y)
-    graph = learner._graph
+    graph = learner.graph
     if len(graph.outputs) == 1 and graph.error_on(graph.outputs[0]).takes_classes:
         return y
     return (y[:, None] == np.arange(data.target.width)).astype(np.float32)

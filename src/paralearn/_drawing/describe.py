@@ -4,12 +4,12 @@ import math
 
 import jax
 
-from .._category import arrays
-from .._category.boxes import Box, Regroup, box_key
-from .._category.diagram import Diagram
+from .._base import arrays
 from .._category.gradient import Gradient
-from .._category.graph import Graph, Node
-from .._category.optimizers import SGD, Adam
+from .._diagram.boxes import Box, Regroup, box_key
+from .._diagram.diagram import Diagram
+from .._diagram.graph import Graph, Node
+from ..optimizers import SGD, Adam
 from . import marks
 from .text import count, printable
 
@@ -18,7 +18,7 @@ _MOST_ROWS = 60
 
 def describe(diagram: Diagram) -> str:
     """A heading, then each part's name, type, size and way of learning, and what it reads."""
-    graph = diagram._graph
+    graph = diagram.graph
     known: dict[object, int | None] = {}
     sizes: dict[str, int | None] = {}
     for key, node in graph.owners.items():

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._category.diagram import Diagram
+from .._diagram.diagram import Diagram
 from .marks import dot_of
 
 
@@ -14,7 +14,7 @@ def to_discopy(diagram: Diagram) -> Any:
         raise ImportError(
             "exporting needs DisCoPy; in a checkout, run: pip install '.[discopy]'"
         ) from None
-    graph = diagram._graph
+    graph = diagram.graph
     types = [markov.Ty(repr(wire)) for wire in graph.wires]
     live, boxes, offsets = list(graph.inputs), [], []
 

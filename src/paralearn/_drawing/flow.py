@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .._category import arrays
-from .._category.boxes import Batch
-from .._category.diagram import Diagram
+from .._base import arrays
 from .._category.learn import Learner
-from .._category.messages import Message, as_request, as_slope
-from .._category.parameters import Params, in_precision, precision
+from .._diagram.boxes import Batch
+from .._diagram.diagram import Diagram
+from .._diagram.messages import Message, as_request, as_slope
+from .._diagram.parameters import Params, in_precision, precision
 from .._training.data import read_examples
 from .outline import Note
 from .text import summary
@@ -17,7 +17,7 @@ from .text import summary
 
 def example_notes(f: Diagram, p: Params, a: Any, b: Any) -> dict[int, Note]:
     """The value on each wire and, given a target, the request."""
-    graph, messages = f._graph, dict[int, Message]()
+    graph, messages = f.graph, dict[int, Message]()
     if b is None:
         p, inputs, batch = f._read(p, a)
         values = f._sweep(requests=False).values(p, inputs, batch)
@@ -45,7 +45,7 @@ def request_sizes(f: Learner, p: Params, x: Any, y: Any) -> dict[int, float]:
     With quadratic error, that is the distance from the value to the request. On a wire that holds
     no real numbers, it is the share of rows whose request differs from their value.
     """
-    graph, dtype = f._graph, precision(p)
+    graph, dtype = f.graph, precision(p)
     data = read_examples(graph, x, y, dtype, "the sample's ")
     batch = Batch(data.rows, dtype, training=True)
     step = f._sweep(requests=True).step(

@@ -3,13 +3,13 @@
 import re
 from typing import Literal, NamedTuple
 
-from .._category.arrays import floats
-from .._category.boxes import Box, Function
-from .._category.diagram import Diagram
+from .._base.arrays import floats
+from .._base.registry import TAGS
+from .._category.bimonoid import Add, Copy
+from .._category.four_functions import FourFunctions
 from .._category.gradient import Gradient
-from .._category.plain import Plain
-from .._category.registry import TAGS
-from ..para._generators import Add, Copy
+from .._diagram.boxes import Box, Function
+from .._diagram.diagram import Diagram
 from ..rules._direct import Tap
 
 
@@ -50,9 +50,9 @@ def mark(box: Box, frozen: bool = False) -> Mark:
     kind = type(author)
     if kind.__module__.startswith("paralearn.") and kind.__name__ in _STOCK:
         found = _STOCK[kind.__name__]
-    elif isinstance(box, Plain) and (box.one_update or box.batch_update):
+    elif isinstance(box, FourFunctions) and (box.one_update or box.batch_update):
         found = Mark("other", "own rule")
-    elif isinstance(box, Plain):
+    elif isinstance(box, FourFunctions):
         found = Mark("fixed", "lens" if box.one_request or box.batch_request else "fixed")
     else:
         style = "rule" if isinstance(box, Gradient) else "fixed" if box.stateless else "other"

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from .._category.layers import Layer
+from .._category.layers import Connections
 from .._category.nnet import NNet
 from .paint import MARGIN
 from .shapes import SIZES, Circle, Scene, Shape, Text, segments
@@ -59,7 +59,9 @@ def _places(n: int, middle: float) -> dict[int, float]:
     }
 
 
-def _edges(layer: Layer, sources: dict[int, float], targets: dict[int, float]) -> list[list[int]]:
+def _edges(
+    layer: Connections, sources: dict[int, float], targets: dict[int, float]
+) -> list[list[int]]:
     if layer.edges is None:
         return [[i, j] for j in targets for i in sources]
     shown = np.isin(layer.sources, list(sources)) & np.isin(layer.targets, list(targets))

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from .._category.boxes import Regroup
-from .._category.graph import Graph, Node
-from .._category.spaces import R, Wire
-from ..para._generators import Bias, Scale
+from .._category.bimonoid import Bias, Scale
+from .._diagram.boxes import Regroup
+from .._diagram.graph import Graph, Node
+from .._diagram.spaces import R, Wire
 from . import marks, order
 from .marks import Mark
 from .rows import Block
@@ -149,7 +149,7 @@ class Outline:
             return
         trace = marks.trace_of(box)
         if trace and not self._closes(path) and frame.kind != "closed":
-            inner, body = self._frame(frame, path, closed=False), trace.body._graph
+            inner, body = self._frame(frame, path, closed=False), trace.body.graph
             inner.inputs, inner.outputs, inner.tip, inner.tie = node.inputs, node.outputs, tip, tie
             inner.ends, inner.loops = (body.inputs, body.outputs), trace.loops
             inner.mark = Mark("plain", trace.words if trace.loops else "")

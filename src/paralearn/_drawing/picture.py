@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._category.arrays import whole_number
-from .._category.diagram import Diagram
+from .._base.settings import whole_number
 from .._category.idag import IDAG
 from .._category.learn import Learner
 from .._category.nnet import NNet
-from .._category.parameters import Params
+from .._diagram.diagram import Diagram
+from .._diagram.parameters import Params
 from .._training.model import Model
 from . import svg
 from .flow import example_notes
@@ -90,7 +90,7 @@ def draw(
     closed = [closed] if isinstance(closed, str) else closed
     if not isinstance(closed, bool | Collection):
         raise TypeError(f"closed must be True, a group's name or a list of names; got {closed!r}")
-    outline = Outline(diagram._graph, closed, notes)
+    outline = Outline(diagram.graph, closed, notes)
     description = repr(diagram)[1:-1]
     scene = paint(outline.frames, description, width=width, requests=requests, ties=outline.ties)
     return Picture(svg.render(scene))
@@ -100,5 +100,5 @@ def in_notebook(f: Diagram | NNet | IDAG) -> str | None:
     """The SVG that a notebook shows unasked, or None to have it show the `repr`."""
     if isinstance(f, IDAG):
         return draw(f).svg if len(f.edges) <= 10 * _MOST_UNASKED else None
-    pieces = f.layers if isinstance(f, NNet) else f._graph.nodes
+    pieces = f.layers if isinstance(f, NNet) else f.graph.nodes
     return draw(f).svg if len(pieces) <= _MOST_UNASKED else None

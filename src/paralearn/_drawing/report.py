@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._category.graph import Graph
-from .._category.spaces import R
+from .._diagram.graph import Graph
+from .._diagram.spaces import R
 from .._training.model import Model
 from . import charts, svg
 from .flow import request_sizes
@@ -74,7 +74,7 @@ def render(
     if truth.size != predicted.size:
         raise ValueError(f"there are {truth.size} true values, but {predicted.size} predicted")
     truth, predicted = truth.reshape(-1), predicted.reshape(-1)
-    graph = model.learner._graph
+    graph = model.learner.graph
     sizes = request_sizes(model.learner, model.params, *sample)
     tiles = "".join(
         f"<div><dt>{escape(k)}</dt><dd>{escape(v)}</dd></div>" for k, v in scores.items()
@@ -126,7 +126,7 @@ def _table(headings: Sequence[str], rows: Iterable[tuple[Sequence[str], str, flo
 
 def _diagram(model: Model, sizes: Mapping[int, float]) -> str:
     notes = {w: Note(request=number(size, 2)) for w, size in sizes.items()}
-    outline = Outline(model.learner._graph, False, notes)
+    outline = Outline(model.learner.graph, False, notes)
     scene = paint(
         outline.frames,
         repr(model.learner)[1:-1],

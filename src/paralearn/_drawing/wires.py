@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from .._category.spaces import R, Set, Wire
+from .._diagram.spaces import R, Set, Wire
 from .outline import Label
 from .rows import Room
 from .shapes import RAISED, SIZES, Path, Point, Shape, Text, arrowhead

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import jax
 
-from .._category.boxes import Regroup
-from .._category.graph import Graph
+from .._diagram.boxes import Regroup
+from .._diagram.graph import Graph
 from . import native
 from .explanation import Explanation, Placement
 from .mixed import Mixed
@@ -38,6 +38,8 @@ class Job(NamedTuple):
     backend: str = "auto"
     #: The JAX devices that share each batch, or None for the default device alone.
     devices: tuple[Any, ...] | None = None
+    #: Whether rows have weights.
+    weighted: bool = False
 
 
 class _Plan(NamedTuple):
@@ -153,6 +155,8 @@ def _check(graph: Graph, job: Job) -> None:
 
 
 def _refusal(merged: Rewrite, job: Job) -> str | None:
+    if job.weighted:
+        return "its kernels take no row weights"
     return merged.reword(native.refusal(merged.graph, job.dtype) or "") or None
 
 

@@ -11,12 +11,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._category.arrays import Array, Tree
-from .._category.boxes import Batch
-from .._category.graph import Graph
-from .._category.parameters import Params
-from .._category.sweep import Sweep, all_finite
-from .._category.values import Batches
+from .._base.arrays import Array, Tree, all_finite
+from .._diagram.boxes import Batch
+from .._diagram.checked import CheckedSweep
+from .._diagram.graph import Graph
+from .._diagram.parameters import Params
+from .._diagram.sweep import Sweep
+from .._diagram.values import Batches
 from .program import Program
 from .runner import Diverged, Examples, Runner
 from .xla import most_rows, stays_finite
@@ -26,6 +27,11 @@ Values = dict[int, Tree]
 
 def _only(mapping: dict[Any, Any], keys: Any) -> dict[Any, Any]:
     return {key: mapping[key] for key in keys if key in mapping}
+
+
+def _traced(batch: Batch) -> Batch:
+    """Without what only host parts are told, which would compile anew for each data set."""
+    return batch._replace(data_rows=None, data_mark=None)
 
 
 class _Run:
@@ -50,12 +56,22 @@ class _Run:
         self.forward, self.backward = wrap(self._forward), wrap(self._backward)
         self.turn = Program(self._turn)
 
-    def _forward(self, how: tuple[Batch, bool], params: Params, values: Values) -> Any:
-        residuals = self.sweep.forward(self.nodes, params, values, *how)
+    def told(self, batch: Batch) -> Batch:
+        return _traced(batch) if self.traceable else batch
+
+    def _forward(self, keep: bool, batch: Batch, params: Params, values: Values) -> Any:
+        residuals = self.sweep.forward(self.nodes, params, values, batch, keep)
         return _only(values, self.made), residuals
 
     def _backward(
-        self, batch: Batch, params: Params, values: Values, kept: Any, messages: Any, changes: Any
+        self,
+        _: None,
+        batch: Batch,
+        params: Params,
+        values: Values,
+        kept: Any,
+        messages: Any,
+        changes: Any,
     ) -> Any:
         """The messages sent, and its changes or, if it `applies`, new states and their health."""
         own = self.sweep.backward(self.nodes, params, values, kept, messages, batch)
@@ -65,10 +81,10 @@ class _Run:
         new = self.sweep.apply(params, {**changes, **own})
         return sent, (new, stays_finite(_only(params, new), new))
 
-    def _turn(self, batch: Batch, params: Params, values: Values, targets: Batches) -> Any:
+    def _turn(self, _: None, batch: Batch, params: Params, values: Values, targets: Batches) -> Any:
         kept = self.sweep.forward(self.nodes, params, values, batch)
         loss = self.sweep.loss(values, targets, batch).sum()
-        return loss, self._backward(batch, params, values, kept, self.sweep.ask(targets), {})
+        return loss, self._backward(None, batch, params, values, kept, self.sweep.ask(targets), {})
 
 
 class Mixed(Runner):
@@ -76,7 +92,7 @@ class Mixed(Runner):
 
     def __init__(self, graph: Graph, dtype: Any) -> None:
         super().__init__(graph, dtype)
-        self.sweep = Sweep(graph)
+        self.sweep = CheckedSweep(graph, eager=False)
         runs = itertools.groupby(self.sweep.everything, lambda i: graph.nodes[i].box.traceable)
         self._runs = [_Run(self.sweep, list(nodes), traceable) for traceable, nodes in runs]
         self._most_rows = most_rows(graph)
@@ -90,14 +106,14 @@ class Mixed(Runner):
         numeric = all(graph.wires[w].numeric for w in self._loss_wires)
         self._loss: Callable[..., Array] = self.sweep.loss
         if numeric:
-            self._loss = jax.jit(self._loss, static_argnums=2)
+            self._loss = jax.jit(self._loss)
         self._turns = numeric and bool(self._runs) and self._runs[-1].traceable
 
     def pack(self, params: Params) -> Any:
         return {**params, **jax.device_put(_only(params, self._traced_keys))}
 
     def step(self, state: Any, data: Examples) -> tuple[Any, Array]:
-        batch = Batch(data.rows, self.dtype, training=True)
+        batch = data.batch(self.dtype, training=True)
         runs = self._runs[:-1] if self._turns else self._runs
         values, residuals = self._forward(runs, state, data.inputs, batch, keep=True)
         messages = self.sweep.ask(data.targets)
@@ -119,10 +135,10 @@ class Mixed(Runner):
         if self._turns:
             last = self._runs[-1]
             seen = _only(values, (*last.inputs, *self._loss_wires))
-            loss, result = last.turn(batch, own(last), seen, data.targets)
+            loss, result = last.turn(None, last.told(batch), own(last), seen, data.targets)
             record(last, *result)
         else:
-            loss = self._loss(_only(values, self._loss_wires), data.targets, batch)
+            loss = self._loss(_only(values, self._loss_wires), data.targets, _traced(batch))
         loss = np.asarray(loss).sum()
         if not np.isfinite(loss):
             raise Diverged
@@ -130,7 +146,7 @@ class Mixed(Runner):
             if run.returns:
                 found = _only(values, run.made), kept, _only(messages, run.made)
                 earlier = changes[True] if run.applies else {}
-                record(run, *run.backward(batch, own(run), *found, earlier))
+                record(run, *run.backward(None, run.told(batch), own(run), *found, earlier))
         new.update(self.sweep.apply(state, changes[False]))
         return new, loss
 
@@ -142,9 +158,9 @@ class Mixed(Runner):
         return tuple(values[w] for w in self.graph.outputs)
 
     def losses(self, state: Any, data: Examples) -> Array:
-        batch = Batch(data.rows, self.dtype)
+        batch = data.batch(self.dtype)
         values, _ = self._forward(self._runs, state, data.inputs, batch, keep=False)
-        return self._loss(_only(values, self._loss_wires), data.targets, batch)
+        return self._loss(_only(values, self._loss_wires), data.targets, _traced(batch))
 
     def _forward(
         self, runs: list[_Run], state: Any, inputs: Batches, batch: Batch, keep: bool
@@ -152,10 +168,10 @@ class Mixed(Runner):
         values, residuals = dict(zip(self.graph.inputs, inputs, strict=True)), []
         for run in runs:
             own = _only(state, run.keys), _only(values, run.inputs)
-            made, kept = run.forward((batch, keep), *own)
+            made, kept = run.forward(keep, run.told(batch), *own)
             # A host part could hide a NaN or take it for a missing value, so find its cause now.
             if not all_finite(_only(made, run.to_host)) and all_finite(own[1]):
-                Sweep(self.graph, eager=True).forward(run.nodes, *own, batch, keep=False)
+                CheckedSweep(self.graph).forward(run.nodes, *own, batch, keep=False)
             values.update(made)
             residuals.append(kept)
         return values, residuals

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 from jax.extend.core import ClosedJaxpr
 
-from .._category.arrays import Tree
+from .._base.arrays import Tree
 
 _MOST_EMBEDDED_NUMBERS = 2**12
 

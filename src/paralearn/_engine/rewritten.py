@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .._category import values
-from .._category.arrays import Array
-from .._category.faults import NonFiniteError
-from .._category.parameters import Params
-from .._category.values import Batches
+from .._base.arrays import Array
+from .._base.exceptions import NonFiniteError
+from .._diagram import values
+from .._diagram.parameters import Params
+from .._diagram.values import Batches
 from .rewrites.layered import Uneven
 from .rewrites.rewrite import Rewrite
 from .runner import Examples, OneRow, Runner
@@ -70,7 +70,9 @@ class Rewritten(Runner):
         inputs = _uncut(data.inputs) if self._joins_inputs else data.inputs
         targets = _uncut(data.targets) if self._joins_outputs else data.targets
         if inputs is not None and targets is not None:
-            return self._inner.train(state, Examples(inputs, targets, data.rows), order, batch_size)
+            return self._inner.train(
+                state, data._replace(inputs=inputs, targets=targets), order, batch_size
+            )
         # Join just these rows, and one more, so that one step runs the same program as many.
         rows = self._examples(data.take(np.append(order, order[:1])))
         return self._inner.train(state, rows, np.arange(len(order)), batch_size)
@@ -98,7 +100,7 @@ class Rewritten(Runner):
     def _examples(self, data: Examples) -> Examples:
         inputs = _join(data.inputs) if self._joins_inputs else data.inputs
         targets = _join(data.targets) if self._joins_outputs else data.targets
-        return Examples(inputs, targets, data.rows)
+        return data._replace(inputs=inputs, targets=targets)
 
 
 def _uncut(batches: Batches) -> Batches | None:

@@ -4,24 +4,44 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._category import arrays, parameters
-from .._category.arrays import Array
-from .._category.boxes import Batch
-from .._category.graph import Graph
-from .._category.parameters import Params
-from .._category.sweep import Sweep
-from .._category.values import Batches
+from .._base.arrays import Array, Tree, take
+from .._diagram import parameters
+from .._diagram.boxes import Batch
+from .._diagram.checked import CheckedSweep
+from .._diagram.graph import Graph
+from .._diagram.parameters import Params
+from .._diagram.sweep import Sweep
+from .._diagram.values import Batches
 
 
 class Examples(NamedTuple):
-    """Validated rows, one batch per wire."""
+    """Validated rows, one batch per wire. The other fields are those of `Batch`."""
 
     inputs: Batches
     targets: Batches
     rows: int
+    weights: Array | None = None
+    numbers: Array | None = None
+    data_rows: int | None = None
+    data_mark: int | None = None
+
+    @property
+    def arrays(self) -> Tree:
+        """All that has one entry for each row."""
+        return self.inputs, self.targets, self.weights, self.numbers
+
+    @staticmethod
+    def of(arrays: Tree, rows: int) -> "Examples":
+        inputs, targets, weights, numbers = arrays
+        return Examples(inputs, targets, rows, weights, numbers)
 
     def take(self, rows: np.ndarray) -> "Examples":
-        return Examples(arrays.take(self.inputs, rows), arrays.take(self.targets, rows), len(rows))
+        taken = Examples.of(take(self.arrays, rows), len(rows))
+        return taken._replace(data_rows=self.data_rows, data_mark=self.data_mark)
+
+    def batch(self, dtype: Any, training: bool = False) -> Batch:
+        about = self.weights, self.numbers, self.data_rows, self.data_mark
+        return Batch(self.rows, dtype, training, 0, *about)
 
 
 class Diverged(FloatingPointError):
@@ -55,7 +75,7 @@ class Runner:
 
     def __init__(self, graph: Graph, dtype: Any) -> None:
         self.graph, self.dtype = graph, dtype
-        self.sweep = Sweep(graph, eager=True)
+        self.sweep: Sweep = CheckedSweep(graph)
 
     def pack(self, params: Params) -> Any:
         """The state in this runner's own layout. It may share memory with `params`."""
@@ -98,7 +118,7 @@ class Runner:
         return state, np.array(losses, np.float64)
 
     def step(self, state: Any, data: Examples) -> tuple[Any, Array]:
-        batch = Batch(data.rows, self.dtype, training=True)
+        batch = data.batch(self.dtype, training=True)
         step = self.sweep.step(state, data.inputs, data.targets, batch)
         return step.params, np.sum(self.sweep.loss(step.values, data.targets, batch))
 
@@ -115,5 +135,5 @@ class Runner:
 
     def losses(self, state: Any, data: Examples) -> Array:
         """Each row's error, without learning."""
-        batch = Batch(data.rows, self.dtype)
+        batch = data.batch(self.dtype)
         return self.sweep.loss(self.sweep.values(state, data.inputs, batch), data.targets, batch)

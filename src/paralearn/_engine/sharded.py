@@ -11,12 +11,12 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from .._category import arrays
-from .._category.arrays import Array, Tree
-from .._category.graph import Graph
-from .._category.parameters import Params
-from .._category.sweep import Sweep
-from .._category.values import Batches
+from .._base import arrays
+from .._base.arrays import Array, Tree
+from .._diagram.graph import Graph
+from .._diagram.parameters import Params
+from .._diagram.sweep import Sweep
+from .._diagram.values import Batches
 from .runner import Examples
 from .xla import Compiled, gather
 
@@ -69,7 +69,7 @@ class Sharded(Compiled):
                     "batches": _checksum(
                         [order.astype(np.int64), np.array([batch_size, data.rows])]
                     ),
-                    "rows": _checksum([sample.inputs, sample.targets]),
+                    "rows": _checksum(sample.arrays),
                 }
             )
         params, losses = super().train(state.params, data, order, batch_size)

@@ -6,14 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._category import arrays
-from .._category.arrays import Array, Tree
-from .._category.boxes import Batch
-from .._category.graph import Graph
-from .._category.layers import Sparse
-from .._category.parameters import Params
-from .._category.sweep import Sweep
-from .._category.values import Batches
+from .._base import arrays
+from .._base.arrays import Array, Tree
+from .._category.layers import SparseAffine
+from .._diagram.graph import Graph
+from .._diagram.parameters import Params
+from .._diagram.sweep import Sweep
+from .._diagram.values import Batches
 from .program import Program
 from .rewrites.circuit import Circuit
 from .rewrites.layered import PartlyBiased
@@ -41,7 +40,7 @@ def most_rows(graph: Graph) -> int:
     for node in graph.nodes:
         function = getattr(node.box, "function", None)
         function = function.affine if isinstance(function, PartlyBiased) else function
-        if isinstance(function, Sparse):
+        if isinstance(function, SparseAffine):
             numbers += len(function.layer) // 4  # One layer's edges are live at a time.
         elif isinstance(function, Circuit):
             numbers += function.neurons + function.sources.shape[1]
@@ -76,7 +75,7 @@ class Compiled(Runner):
         self._train = Program(self._loop, self.place)
         self._predict = Program(lambda rows, state, xs: Runner.predict(self, state, xs, rows))
         self._losses = Program(
-            lambda rows, state, xs, ys: Runner.losses(self, state, Examples(xs, ys, rows))
+            lambda rows, state, data: Runner.losses(self, state, Examples.of(data, rows))
         )
 
     # On one device, these four have next to nothing to do.
@@ -107,7 +106,7 @@ class Compiled(Runner):
         self, state: Any, data: Examples, order: np.ndarray, batch_size: int
     ) -> tuple[Any, np.ndarray]:
         # The buffers keep one shape and the step count is an argument, so chunks share one program.
-        rows = data.inputs, data.targets
+        rows = data.arrays
         row = sum(array[:1].nbytes for array in jax.tree.leaves(rows))
         fit = max(1, _CHUNK_BYTES // max(1, row * batch_size))
         room = min(fit, _CHUNK_STEPS) if data.rows > batch_size else 1
@@ -127,11 +126,10 @@ class Compiled(Runner):
         return state, losses[: len(batches)]
 
     def _loop(self, shape: tuple[int, int], state: Any, chunk: Tree, steps: Array) -> Any:
-        batch = Batch(shape[1], self.dtype, training=True)
-
         def body(i: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
             rows = jax.tree.map(lambda x: jax.lax.dynamic_index_in_dim(x, i, keepdims=False), chunk)
-            inputs, targets = self.share(rows)
+            data = Examples.of(self.share(rows), shape[1])
+            inputs, targets, batch = data.inputs, data.targets, data.batch(self.dtype, True)
             step = self.sweep.step(carry[0], inputs, targets, batch)
             loss = jnp.sum(self.sweep.loss(step.values, targets, batch))
             losses = jax.lax.dynamic_update_index_in_dim(carry[1], loss, i, 0)
@@ -149,8 +147,8 @@ class Compiled(Runner):
         return tuple(arrays.take(jax.device_get(self._predict(size, state, padded)), slice(rows)))
 
     def losses(self, state: Any, data: Examples) -> Array:
-        padded, size = self._pad((data.inputs, data.targets), data.rows)
-        return np.asarray(self._losses(size, state, *padded))[: data.rows]
+        padded, size = self._pad(data.arrays, data.rows)
+        return np.asarray(self._losses(size, state, padded))[: data.rows]
 
     def _pad(self, batches: Tree, rows: int) -> tuple[Tree, int]:
         """Repeat the last row up to a power of two, so that few sizes are ever compiled."""

@@ -5,21 +5,21 @@ which gives its kind. Only classes registered as `saveable` can be named.
 """
 
 import collections
-import dataclasses
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from .._category.boxes import Box, box_key
-from .._category.diagram import Diagram
-from .._category.graph import Graph, Group, Node
+from .._base.registry import CLASSES, TAGS, settings_of
 from .._category.learn import Learner
 from .._category.para import Para
-from .._category.registry import CLASSES, TAGS
-from .._category.spaces import Space, Wire
 from .._category.wiring import Wires
+from .._diagram.boxes import Box, box_key
+from .._diagram.diagram import Diagram
+from .._diagram.graph import Graph, Group, Node
+from .._diagram.spaces import Space, Wire
 
 _DIAGRAMS: dict[str, type[Diagram]] = {"wires": Wires, "para": Para, "learner": Learner}
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
@@ -29,6 +29,26 @@ _MAPPINGS: dict[str, type] = {
     "ordered": collections.OrderedDict,
 }
 _TAGS = {kind: tag for tag, kind in (*_COLLECTIONS.items(), *_MAPPINGS.items())}
+
+
+# The fields of a file's nodes, groups and values. Format 1 has them unnamed, in this order.
+_NODE = "box", "inputs", "outputs", "group", "owner", "leader", "frozen"
+_GROUP = "name", "parent", "inputs", "outputs"
+_PAIRS = {
+    "object": ("class", "fields"),
+    "diagram": ("category", "graph"),
+    "key": ("impl", "bits"),
+    "objects": ("shape", "items"),
+    "texts": ("shape", "items"),
+}
+
+
+def records(table: Any, unnamed: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """The rows of a table of named columns, or of format 1's list of rows with these fields."""
+    named = isinstance(table, dict)
+    for row in zip(*table.values(), strict=True) if named else table:
+        fields = zip(table if named else unnamed, row, strict=False)
+        yield {name: tuple(value) if isinstance(value, list) else value for name, value in fields}
 
 
 class NotData(ValueError):
@@ -58,19 +78,21 @@ class Encoder:
         if isinstance(value, np.ndarray | np.generic | jax.Array):
             return self._array(value, label)
         if kind in TAGS:
-            fields = (field.name for field in dataclasses.fields(value) if field.init)
-            return {"object": [TAGS[kind], {f: self.encode(getattr(value, f)) for f in fields}]}
+            fields = {name: self.encode(item) for name, item in settings_of(value).items()}
+            return {"object": {"class": TAGS[kind], "fields": fields}}
         if isinstance(value, Space) and not isinstance(value, Wire):
             return {"space": [self.encode(wire) for wire in value]}
         if isinstance(value, Diagram):
             tag = next(tag for tag, cls in _DIAGRAMS.items() if isinstance(value, cls))
-            return {"diagram": [tag, self.graph(value._graph)]}
+            return {"diagram": {"category": tag, "graph": self.graph(value.graph)}}
         raise NotData(f"{'a function' if callable(value) else f'a {kind.__name__}'} is not data")
 
     def _array(self, value: Any, label: str) -> Any:
         if not isinstance(value.dtype, np.dtype):
             data = np.asarray(jax.random.key_data(value))
-            return {"key": [str(jax.random.key_impl(value)), self._tensor(data, label)]}
+            return {
+                "key": {"impl": str(jax.random.key_impl(value)), "bits": self._tensor(data, label)}
+            }
         array = np.asarray(value)
         if isinstance(value, np.generic):
             return {"scalar": self._array(array, label)}
@@ -80,7 +102,12 @@ class Encoder:
             return {"transposed": self._array(array.T, label)}
         if array.dtype.kind in "OU":
             items = [self.encode(item, label) for item in array.ravel().tolist()]
-            return {"objects" if array.dtype == object else "texts": [list(array.shape), items]}
+            return {
+                "objects" if array.dtype == object else "texts": {
+                    "shape": list(array.shape),
+                    "items": items,
+                }
+            }
         if array.dtype.kind not in "biuf" or array.itemsize > 8:
             raise NotData(f"an array of {array.dtype} cannot be saved")
         return {"array": self._tensor(array, label)}
@@ -103,8 +130,9 @@ class Encoder:
 
         return {
             "wires": [index("types", wire) for wire in graph.wires],
-            "nodes": [[index("boxes", node.box), *node[1:]] for node in graph.nodes],
-            "groups": graph.groups,
+            "nodes": {"box": [index("boxes", node.box) for node in graph.nodes]}
+            | {name: [getattr(node, name) for node in graph.nodes] for name in _NODE[1:]},
+            "groups": {name: [getattr(group, name) for group in graph.groups] for name in _GROUP},
             "inputs": graph.inputs,
             "outputs": graph.outputs,
             **tables,
@@ -136,6 +164,8 @@ class Decoder:
             return _COLLECTIONS[kind](self.decode(item) for item in body)
         if kind in _MAPPINGS:
             return _MAPPINGS[kind]({self.decode(k): self.decode(v) for k, v in body})
+        if kind in _PAIRS and isinstance(body, list):
+            body = dict(zip(_PAIRS[kind], body, strict=True))
         match kind:
             case "float":
                 return float(body)
@@ -152,20 +182,22 @@ class Decoder:
             case "scalar":
                 return self.decode(body)[()]
             case "key":
-                bits = jax.numpy.asarray(self.tensors.pop(body[1]))
-                return jax.random.wrap_key_data(bits, impl=body[0])
+                bits = jax.numpy.asarray(self.tensors.pop(body["bits"]))
+                return jax.random.wrap_key_data(bits, impl=body["impl"])
             case "objects":
-                return np.fromiter(self.decode(body[1]), object).reshape(body[0])
+                return np.fromiter(self.decode(body["items"]), object).reshape(body["shape"])
             case "texts":
-                return np.array(body[1], str).reshape(body[0])
+                return np.array(body["items"], str).reshape(body["shape"])
             case "space":
                 return Space.of([self._typed(wire, Wire) for wire in body])
             case "diagram":
-                return _DIAGRAMS[body[0]].of(self.graph(body[1]))
-            case "object" if body[0] in CLASSES:
-                return CLASSES[body[0]](**{name: self.decode(v) for name, v in body[1].items()})
+                return _DIAGRAMS[body["category"]].of(self.graph(body["graph"]))
+            case "object" if body["class"] in CLASSES:
+                return CLASSES[body["class"]](
+                    **{name: self.decode(v) for name, v in body["fields"].items()}
+                )
             case "object":
-                raise NotData(f"the class {body[0]!r} is not a stock one")
+                raise NotData(f"the class {body['class']!r} is not a stock one")
             case "code":
                 raise NotData(f"{body!r} has code of its own")
         raise ValueError(f"unknown kind of value {kind!r}")
@@ -181,11 +213,8 @@ class Decoder:
         types = [self._typed(wire, Wire) for wire in data["types"]]
         return Graph(
             tuple(types[i] for i in data["wires"]),
-            tuple(
-                Node(boxes[box], tuple(inputs), tuple(outputs), *rest)
-                for box, inputs, outputs, *rest in data["nodes"]
-            ),
-            tuple(Group(*group) for group in data["groups"]),
+            tuple(Node(**n | {"box": boxes[n["box"]]}) for n in records(data["nodes"], _NODE)),
+            tuple(Group(**group) for group in records(data["groups"], _GROUP)),
             tuple(data["inputs"]),
             tuple(data["outputs"]),
         ).validate()

@@ -1,15 +1,18 @@
 """Reading and checking a user's rows, before anything changes."""
 
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from .._category import values
-from .._category.graph import Graph
-from .._category.spaces import Space
-from .._category.values import Batches
+from .._base.reading import real_array
+from .._diagram import values
+from .._diagram.error import Error
+from .._diagram.graph import Graph
+from .._diagram.spaces import Space
+from .._diagram.values import Batches
 from .._engine.runner import Examples
 
 
@@ -34,6 +37,39 @@ def read_inputs(graph: Graph, x: Any, dtype: Any, what: str = "X") -> tuple[Batc
     return inputs, rows
 
 
+def read_weights(weights: Any, rows: int, whose: str = "") -> np.ndarray:
+    """One weight for each row, in float64."""
+    what = f"the {whose}weights"
+    try:
+        array = np.asarray(real_array(weights, np.float64))
+    except ValueError as error:
+        raise ValueError(f"{what}: the array {error}") from None
+    if array.shape not in ((rows,), (rows, 1)):
+        raise ValueError(f"{what} have shape {array.shape}, but there are {rows} rows")
+    array = array.reshape(rows)
+    if (bad := ~np.isfinite(array) | (array < 0)).any():
+        row = int(np.argmax(bad))
+        raise ValueError(f"{what} must be finite and not negative; row {row} has {array[row]}")
+    if not array.any():
+        raise ValueError(f"{what} are all zero, so there is nothing to learn or to measure")
+    return array
+
+
+def relative(weights: np.ndarray, dtype: Any) -> np.ndarray | None:
+    """Weights divided by their mean, or None if they are all the same."""
+    if weights.min() == weights.max():
+        return None
+    scaled = weights / weights.max()  # Their sum might overflow.
+    return (scaled / scaled.mean()).astype(dtype)
+
+
+def absolute(weights: np.ndarray, dtype: Any) -> np.ndarray | None:
+    """Weights as they are, as in a stream, or None if they are all 1."""
+    if weights.max() > np.finfo(dtype).max:
+        raise ValueError(f"the weight {weights.max():g} is too large for {np.dtype(dtype)}")
+    return None if (weights == 1).all() else weights.astype(dtype)
+
+
 def read_examples(graph: Graph, x: Any, y: Any, dtype: Any, whose: str = "") -> Examples:
     """Check paired rows. `whose`, such as "validation ", goes before X and Y in messages."""
     for name, data, space in (("X", x, graph.dom), ("Y", y, graph.cod)):
@@ -52,11 +88,14 @@ def read_examples(graph: Graph, x: Any, y: Any, dtype: Any, whose: str = "") -> 
         raise ValueError(f"{whose}X and Y have no rows")
     _refuse_flawed_inputs(graph, inputs, f"{whose}X")
     values.refuse_flaws(graph.cod, targets, f"{whose}Y")
-    for error, labels in zip(errors, targets, strict=True):
-        binary = error.name in ("logistic", "binary_cross_entropy") and hasattr(labels, "min")
-        if binary and labels.min() == -1 and (abs(labels) == 1).all():
-            raise ValueError(f"{whose}Y holds -1 and 1, but the {error.name} error needs 0 and 1")
+    _refuse_labels(errors, targets, f"{whose}Y")
     return Examples(inputs, targets, counts.pop())
+
+
+def _refuse_labels(errors: Sequence[Error], targets: Batches, what: str) -> None:
+    for index, (error, labels) in enumerate(zip(errors, targets, strict=True)):
+        if flaw := error.label_flaw(labels):
+            raise ValueError(f"{what}{f' (wire {index})' if len(errors) > 1 else ''} {flaw}")
 
 
 def read_input(graph: Graph, a: Any, dtype: Any) -> Batches:
@@ -70,6 +109,7 @@ def read_example(graph: Graph, a: Any, b: Any, dtype: Any) -> Examples:
     inputs = read_input(graph, a, dtype)
     targets = values.read_one(graph.cod, b, dtype, "the target", errors, scalars=True)
     values.refuse_flaws(graph.cod, targets, "the target")
+    _refuse_labels(errors, targets, "the target")
     return Examples(inputs, targets, 1)
 
 
@@ -81,7 +121,7 @@ def fingerprint(data: Examples, rows: int | None = None) -> int:
     """Tells data sets apart by their size, or `rows`, and a sample of their rows."""
     sample = data.take(sampled_rows(data.rows))
     code = (rows or data.rows) % 2**32
-    for array in jax.tree.leaves((sample.inputs, sample.targets)):
+    for array in jax.tree.leaves((sample.inputs, sample.targets, sample.weights)):
         if array.dtype == object:  # Other objects may print their address, which does not last.
             array = np.array([str(v) for v in array if isinstance(v, str | int | float)])
         code = zlib.crc32(array.tobytes(), code)

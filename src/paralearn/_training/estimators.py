@@ -17,14 +17,15 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import para
-from .._category.arrays import real_number, whole_number
+from .._base.registry import pickled_as
+from .._base.settings import real_number, whole_number
 from .._category.backprop import Backprop
-from .._category.boxes import Regroup
 from .._category.learn import Learner
-from .._category.optimizers import Adam
 from .._category.para import Para
-from .._category.schedules import Cosine
-from .._category.spaces import R
+from .._diagram.boxes import Regroup
+from .._diagram.spaces import R
+from ..optimizers import Adam
+from ..schedules import Cosine
 from .model import Model
 
 # With `epochs=None`, training takes about this many steps, within these numbers of epochs.
@@ -107,11 +108,11 @@ class _Estimator(BaseEstimator):
         if isinstance(f, Learner):
             if self.step is not None:
                 raise ValueError("a Learner has its own steps; leave step out, or pass a Para")
-            spans = (f._graph.error_on(w).takes_classes for w in f._graph.outputs)
+            spans = (f.graph.error_on(w).takes_classes for w in f.graph.outputs)
             if (single or len(f.cod) > 1) and any(spans):
                 raise ValueError(f"softmax needs one wire with every class, not {f.cod}")
         else:
-            if len(f.cod) > 1 or any(isinstance(node.box, Regroup) for node in f._graph.nodes[-1:]):
+            if len(f.cod) > 1 or any(isinstance(node.box, Regroup) for node in f.graph.nodes[-1:]):
                 f >>= para.activation("identity", R(outputs))  # One softmax over all of them.
             error = "logistic" if single else self._error
             step = self._usual_step if self.step is None else real_number(self.step, "step")
@@ -175,7 +176,7 @@ class _Estimator(BaseEstimator):
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X = _scaled(self.scaler_, self._validate(X, reset=False))
-        if not self.model_.learner._graph.traceable:
+        if not self.model_.learner.graph.traceable:
             return self.model_.predict(X).astype(np.float64)
         # In blocks of one size, a row's prediction is rounded alike whatever rows come with it.
         count = -(-len(X) // _PREDICTED_ROWS)
@@ -200,6 +201,7 @@ def _scaled(scaler: StandardScaler, X: np.ndarray) -> np.ndarray:
     return np.asarray(scaler.transform(_flat(X))).reshape(X.shape)
 
 
+@pickled_as("Classifier")
 class Classifier(ClassifierMixin, _Estimator):
     """A scikit-learn classifier that trains any learner.
 
@@ -246,7 +248,7 @@ class Classifier(ClassifierMixin, _Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability. Outputs that are not logits are clipped and normalised."""
         scores = self._outputs(X)
-        graph = self.model_.learner._graph
+        graph = self.model_.learner.graph
         error = graph.error_on(graph.outputs[0]).name
         if error == "softmax" and scores.shape[1] > 1:
             return softmax(scores, axis=1)
@@ -277,6 +279,7 @@ def _indicators(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return indicators
 
 
+@pickled_as("Regressor")
 class Regressor(RegressorMixin, _Estimator):
     """A scikit-learn regressor, for one target or several. Its arguments are `Classifier`'s."""
 

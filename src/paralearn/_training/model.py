@@ -1,27 +1,37 @@
 """`Model`: a learner together with its current parameter."""
 
-import copy
+import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import jax
 import numpy as np
 
-from .._category import arrays, parameters, values
-from .._category.boxes import Batch
+from .._base import arrays
+from .._base.registry import pickled_as
+from .._base.settings import whole_number
 from .._category.learn import Example, Learner
-from .._category.parameters import Params
-from .._category.spaces import R
-from .._category.values import Batches
-from .._engine.choice import explain, shared
-from .._engine.runner import Runner
+from .._diagram import parameters, values
+from .._diagram.boxes import Batch
+from .._diagram.parameters import Params
+from .._diagram.spaces import R
+from .._diagram.values import Batches
+from .._engine.choice import explain
 from . import data as reading
+from . import saving
 from .position import Position
-from .progress import Bar
-from .sources import Source, Stream, Window, input_blocks, open_source
+from .progress import progress_bar
+from .saving import Contents
+from .sources import Source, Stream, input_blocks, open_source
 from .trainer import Trainer
+from .validation import Metrics, Validation
+
+# How often `learn_one` asks whether a part has stopped learning.
+_STEPS_BETWEEN_LOOKS = 4096
 
 
 def _flat(batches: Batches) -> np.ndarray | None:
@@ -31,6 +41,7 @@ def _flat(batches: Batches) -> np.ndarray | None:
     return None
 
 
+@pickled_as("Model")
 class Model:
     """Trains a learner, and predicts with it.
 
@@ -59,8 +70,8 @@ class Model:
             raise TypeError(
                 f"Model takes a Learner; got {learner!r}. A Para becomes one by Backprop()(f)"
             )
-        self._learner, self._seed = learner, arrays.whole_number(seed, "seed")
-        graph = learner._graph
+        self._learner, self._seed = learner, whole_number(seed, "seed")
+        graph = learner.graph
         params = learner.init(seed) if params is None else parameters.check(graph, params)
         params = parameters.snapshot(graph, params)
         dtype = parameters.precision(params)
@@ -77,6 +88,11 @@ class Model:
         return self._seed
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        """The precision that it computes in."""
+        return np.dtype(self._trainer.dtype)
+
+    @property
     def params(self) -> Params:
         """A snapshot of each part's state, by name."""
         return self._trainer.snapshot()
@@ -85,9 +101,10 @@ class Model:
     def history(self) -> list[dict[str, Any]]:
         """A record of each finished epoch: `epoch`, `rows`, `loss` and any `validation_loss`.
 
+        A metric's key is its name after `validation_`.
         A loss is the mean over rows; a training row's is measured just before it is learned.
         """
-        return [dict(record) for record in self._trainer.now.position.history]
+        return [dict(record) for record in self._trainer.records[: self._trainer.now.epochs]]
 
     def fit(
         self,
@@ -98,8 +115,12 @@ class Model:
         shuffle: bool = True,
         progress: bool | None = None,
         *,
-        validation: tuple[Any, Any] | None = None,
+        weights: Any = None,
+        validation: tuple[Any, ...] | None = None,
+        metrics: Metrics | None = None,
         patience: int | None = None,
+        stop_on: str = "loss",
+        maximize: bool = False,
         callback: Callable[["Model"], object] | None = None,
     ) -> Self:
         """Train for more epochs, continuing from wherever training stopped.
@@ -111,51 +132,72 @@ class Model:
                 one; each batch is one step, whatever `batch_size` and `shuffle` say.
             batch_size: Rows per step. The last batch of an epoch may be smaller.
             progress: Show a bar. None shows one on a terminal or in a notebook.
-            validation: An (X, Y) pair, whose loss is recorded after each epoch.
-            patience: Stop after this many epochs with no lower validation loss, and return to
+            weights: Each row's share of the updates and of the loss. They are divided by their
+                mean. A stream gives its own, in batches of (X, Y, weights), which are not divided.
+            validation: (X, Y) or (X, Y, weights), whose loss is recorded after each epoch.
+            metrics: Functions of `(Y, predictions)`, in a list or by name, which are recorded for
+                the validation rows too. If those have weights, each also gets `sample_weight`.
+            patience: Stop after this many epochs with no better validation loss, and return to
                 the best parameters.
+            stop_on: The name of a metric for `patience` to watch in place of the loss.
+            maximize: That metric is better when higher.
             callback: Called with the model several times a second and after each epoch. The
                 model can be saved then, and resumed from that very step.
         """
         trainer = self._trainer
-        epochs = arrays.whole_number(epochs, "epochs")
-        batch_size = arrays.whole_number(batch_size, "batch_size", 1)
+        epochs = whole_number(epochs, "epochs")
+        batch_size = whole_number(batch_size, "batch_size", 1)
         if patience is not None:
-            arrays.whole_number(patience, "patience", 1)
-            if validation is None:
-                raise ValueError("patience needs validation data: pass validation=(X, Y)")
-        source = open_source(trainer.graph, X, Y, trainer.dtype)
+            whole_number(patience, "patience", 1)
+        elif stop_on != "loss" or maximize:
+            raise ValueError("stop_on and maximize need patience, the epochs to wait for a gain")
+        if validation is None and (patience is not None or metrics):
+            needs = "metrics need" if patience is None else "patience needs"
+            raise ValueError(f"{needs} validation data: pass validation=(X, Y)")
+        source = open_source(trainer.graph, trainer.dtype, X, Y, weights)
         if isinstance(source, Stream) and source.once and epochs > 1:
             raise ValueError(
                 "an iterator lasts for one epoch; for more, pass a function that returns a new one"
             )
+        if weights is not None:
+            trainer.plain.sweep.require_weights(trainer.plain.sweep.everything)
         held_out = None
         if validation is not None:
-            if not isinstance(validation, tuple | list) or len(validation) != 2:
-                raise ValueError("validation must be a pair (X, Y)")
-            held_out = open_source(trainer.graph, *validation, trainer.dtype, "validation ")
-            if isinstance(held_out, Stream):
-                raise ValueError("validation Y is missing")
-        with Bar(progress, epochs) as bar:
+            held_out = Validation(
+                trainer.graph, trainer.dtype, validation, metrics, stop_on, maximize
+            )
+
+        stalled, asked = False, -math.inf
+        with progress_bar(progress, epochs) as draw:
             for epoch in range(epochs):
+                # Asking reads every state, which takes longer than a small epoch.
+                if not stalled and (epoch == epochs - 1 or time.monotonic() > asked + 1):
+                    stalled, asked = self._warn_if_stalled(), time.monotonic()
                 for position in self._epoch(source, batch_size, shuffle):
                     done = position.row / source.rows if source.rows else 0
-                    bar.draw(epoch, done, {"loss": position.loss / position.row})
+                    draw(epoch, done, {"loss": position.loss / position.row})
                     if callback is not None and done < 1:
                         callback(self)
-                stop = self._end_epoch(held_out, patience)
-                bar.draw(epoch, 1, trainer.now.position.history[-1])
+                record = self._end_epoch(held_out, patience)
+                draw(epoch, 1, record)
                 if callback is not None:
                     callback(self)
-                if stop:
+                if record.get("stopped"):
                     break
         return self
+
+    def _warn_if_stalled(self) -> bool:
+        if reason := self._trainer.stalled():
+            remedy = "To train on, give these params to a Model of a learner with other settings"
+            warnings.warn(f"{reason}, so it learns nothing more. {remedy}", stacklevel=3)
+        return bool(reason)
 
     def _epoch(self, source: Source, batch_size: int, shuffle: bool) -> Iterator[Position]:
         """Learn the rest of the current epoch, pausing after each chunk of steps."""
         trainer = self._trainer
-        seed = [self._seed, len(trainer.now.position.history)] if shuffle else None
-        mark, windows = source.epoch(batch_size, seed)
+        mark, windows = source.epoch(
+            batch_size, [self._seed, trainer.now.epochs] if shuffle else None
+        )
         job = (mark, min(batch_size, source.rows), int(bool(shuffle))) if source.rows else (mark,)
         if trainer.now.position.job != job:
             trainer.move(row=0, loss=0.0, job=job)
@@ -163,57 +205,103 @@ class Model:
             for _ in trainer.chunks(window):
                 yield trainer.now.position
 
-    def _end_epoch(self, held_out: Source | None, patience: int | None) -> bool:
-        """Record the epoch, and say whether to stop early."""
+    def _end_epoch(self, held_out: Validation | None, patience: int | None) -> dict[str, Any]:
+        """Tell the parts that ask, and record the epoch. If anything fails, neither is done."""
         trainer = self._trainer
-        position = trainer.now.position
-        record: dict[str, Any] = {"epoch": len(position.history) + 1, "rows": position.row}
+        before = trainer.now
+        position, best = before.position, before.best
+        record: dict[str, Any] = {"epoch": before.epochs + 1, "rows": position.row}
         record["loss"] = position.loss / position.row
-        changes: dict[str, Any] = {}
-        best, stop = trainer.now.best, False
-        if held_out is not None:
-            mark, windows = held_out.epoch(1, None)
-            record["validation_loss"] = loss = self._mean_loss(windows)
-        if held_out is not None and patience is not None:
-            if (
-                position.best_loss is None
-                or position.best_data != mark
-                or loss < position.best_loss
-            ):
-                changes, best = {"best_loss": loss, "best_data": mark, "waited": 0}, self.params
-            else:
-                stop = position.waited + 1 >= patience
-                changes = {"waited": 0 if stop else position.waited + 1}
-        if stop:
-            record["stopped"] = True
-        position = replace(
-            position, history=(*position.history, record), row=0, loss=0.0, job=(), **changes
-        )
-        now = trainer.now._replace(position=position, best=best)
-        if stop and best is not None:
-            now = now._replace(runner=None, state=parameters.snapshot(trainer.graph, best))
-        trainer.now = now
-        return stop
+        position = replace(position, row=0, loss=0.0, job=())
+        try:
+            trainer.now = trainer.after_epoch()
+            if held_out is not None:
+                record["validation_loss"] = self._mean_loss(held_out.source)
+                record |= held_out.measure(self.predict)
+            now = trainer.now
+            if held_out is not None and patience is not None:
+                score, lowest = held_out.score(record), position.best_loss
+                if lowest is None or position.best_data != held_out.mark or score < lowest:
+                    position = replace(position, best_loss=score, best_data=held_out.mark, waited=0)
+                    best = self.params
+                elif position.waited + 1 < patience:
+                    position = replace(position, waited=position.waited + 1)
+                elif best is not None:
+                    record["stopped"], position = True, replace(position, waited=0)
+                    now = now._replace(runner=None, state=parameters.snapshot(trainer.graph, best))
+            trainer.records[before.epochs :] = [record]
+            before = now._replace(position=position, best=best, epochs=before.epochs + 1)
+        finally:
+            trainer.now = before
+        return record
 
     def restore_best(self) -> Self:
-        """Return to the parameters with the lowest validation loss seen under `patience`."""
+        """Return to the parameters with the best validation score seen under `patience`."""
         trainer = self._trainer
         if trainer.now.best is None:
             raise ValueError("no best parameters are kept; fit with validation and patience first")
         trainer.set_params(parameters.snapshot(trainer.graph, trainer.now.best))
         return self
 
-    def learn_one(self, a: Any, b: Any) -> Self:
-        """Take the paper's step, p ← U(p, a, b), on one example."""
-        trainer = self._trainer
+    def part(self, name: str) -> "Model":
+        """The part or group called `name` as a model of its own, with a copy of its states.
+
+        Its parts lose the group's name from theirs. An optimiser that couples parts starts afresh.
+        """
+        learner, params = self._learner.part(name), self._trainer.params()
+        states = {own: params[key] for own, key in self._keys_inside(name).items()}
+        states = parameters.start_couplings(learner.graph, states)
+        return Model(learner, self._seed, states, backend=self._trainer.backend)
+
+    def _keys_inside(self, name: str) -> dict[str, str]:
+        """The key in `params` of each state of a part or group, by its key in that alone."""
+        graph = self._learner.graph
+        pairs = zip(graph.subgraph(name).keys, graph.select(name), strict=True)
+        return {own: str(graph.keys[i]) for own, i in pairs if own is not None}
+
+    def set_states(self, states: Mapping[str, Any]) -> Self:
+        """Replace the states of some parts, by name, and keep the rest.
+
+        For a group, give a mapping as in `part(group).params`. A compiled part's state may leave
+        keys out, so `{"dense": {"weights": ...}}` keeps that part's optimiser as it is.
+        """
+        if not isinstance(states, Mapping):
+            raise TypeError(f"states are a mapping from part name to state; got {states!r:.60}")
+        trainer, graph = self._trainer, self._learner.graph
+        params = dict(trainer.params())
+        for name, given in states.items():
+            keys = self._keys_inside(name)
+            if not keys:
+                raise ValueError(f"{name!r} has no state to replace")
+            if name not in graph.group_names:
+                given = dict.fromkeys(keys, given)
+            elif not isinstance(given, Mapping) or not given.keys() <= keys.keys():
+                raise ValueError(f"the group {name!r} takes states by the names {list(keys)[:8]}")
+            for own, state in given.items():
+                old, box = params[keys[own]], graph.owners[keys[own]].box
+                partial = box.traceable and isinstance(old, dict) and isinstance(state, Mapping)
+                params[keys[own]] = {**old, **state} if partial else state
+        params = parameters.snapshot(graph, parameters.check(graph, params))
+        trainer.set_params(parameters.in_precision(graph, params, trainer.dtype))
+        return self
+
+    def learn_one(self, a: Any, b: Any, weight: float = 1.0) -> Self:
+        """Take the paper's step, p ← U(p, a, b), on one example. `weight` scales its update."""
+        trainer, weights = self._trainer, None
+        if type(weight) is not float or weight != 1:
+            weights = reading.absolute(reading.read_weights([weight], 1), trainer.dtype)
         with trainer.lock:
+            trainer.single_steps += 1
+            if trainer.single_steps % _STEPS_BETWEEN_LOOKS == 1:
+                self._warn_if_stalled()
             short_cut, state = trainer.short_cut
-            if state is trainer.now.state and short_cut.learn(a, b):
+            if weights is None and state is trainer.now.state and short_cut.learn(a, b):
                 return self
             example = reading.read_example(trainer.graph, a, b, trainer.dtype)
-            short_cut = trainer.one_row(training=True)
-            if not short_cut.learn(_flat(example.inputs), _flat(example.targets)):
-                runner, _ = trainer.ready(1, 1, training=True)
+            flat = _flat(example.inputs), _flat(example.targets)
+            if weights is not None or not trainer.one_row(training=True).learn(*flat):
+                runner, _ = trainer.ready(1, 1, training=True, weighted=weights is not None)
+                example = example._replace(weights=weights)
                 trainer.learn(runner, example, np.zeros(1, np.intp), 1, counted=False)
         return self
 
@@ -254,38 +342,33 @@ class Model:
                 batch = Batch(min(size, rows - start), trainer.dtype)
                 outputs = jax.device_get(runner.predict(state, chunk, batch.rows))
                 if not all(np.isfinite(array).all() for array in arrays.floats(outputs)):
-                    self._plain().sweep.implement(trainer.params(), chunk, batch)
+                    trainer.plain.sweep.implement(trainer.params(), chunk, batch)
                 pieces.append(outputs)
         return jax.tree.map(lambda *chunks: np.concatenate(chunks), *pieces), total
 
-    def loss(self, X: Any, Y: Any = None) -> float:
+    def loss(self, X: Any, Y: Any = None, *, weights: Any = None) -> float:
         """The mean error of these rows, given as to `fit`, without learning from them."""
-        source = open_source(self._trainer.graph, X, Y, self._trainer.dtype)
-        return self._mean_loss(source.epoch(1, None)[1])
+        return self._mean_loss(open_source(self._trainer.graph, self._trainer.dtype, X, Y, weights))
 
-    def _mean_loss(self, windows: Iterable[Window]) -> float:
+    def _mean_loss(self, source: Source) -> float:
         trainer = self._trainer
         total, rows = 0.0, 0
-        for window in windows:
-            data = window.data
-            runner, state = trainer.ready(data.rows, data.rows, training=False)
+        for window in source.epoch(1, None)[1]:
+            data, weighted = window.data, window.data.weights is not None
+            runner, state = trainer.ready(data.rows, data.rows, training=False, weighted=weighted)
             size, rows = runner.most_rows(), rows + data.rows
             for start in range(0, data.rows, size):
                 chunk = data.take(window.order[start : start + size])
                 losses = np.asarray(runner.losses(state, chunk), np.float64)
                 if not np.isfinite(losses).all():
-                    losses = np.asarray(self._plain().losses(trainer.params(), chunk), np.float64)
+                    losses = np.asarray(trainer.plain.losses(trainer.params(), chunk), np.float64)
                 total += float(losses.sum())
         return total / rows
 
-    def _plain(self) -> Runner:
-        """The plain sweep, which raises at the first part to produce NaN or infinity."""
-        return shared(Runner, self._trainer.graph, self._trainer.dtype)
-
     def explain(self, batch_size: int = 32, rows: int = 10_000, *, training: bool = True) -> Any:
         """What would run where, and why, for `rows` rows per epoch in batches of `batch_size`."""
-        rows = arrays.whole_number(rows, "rows", 1)
-        batch_size = min(arrays.whole_number(batch_size, "batch_size", 1), rows)
+        rows = whole_number(rows, "rows", 1)
+        batch_size = min(whole_number(batch_size, "batch_size", 1), rows)
         return explain(self._trainer.graph, self._trainer.job(batch_size, rows, training=training))
 
     def local_data(self, a: Any, b: Any) -> dict[str, Example]:
@@ -294,25 +377,63 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the diagram, all state and the position in training to one file, atomically."""
-        from .saving import save
+        saving.write(self._contents(), path)
 
-        save(self, path)
+    def _contents(self) -> Contents:
+        trainer, now = self._trainer, self._trainer.now
+        position = replace(now.position, history=tuple(trainer.records[: now.epochs]))
+        states = now.params(), now.best
+        return Contents(self._learner, self._seed, trainer.dtype, *states, position, self.metadata)
+
+    def _fill(self, contents: Contents, backend: str, devices: Any = None) -> Self:
+        self._learner, self._seed, dtype, params, best, position, self.metadata = contents
+        self._trainer = trainer = Trainer(self._learner.graph, params, dtype, backend, devices)
+        trainer.records = list(position.history)
+        position = replace(position, history=())
+        trainer.now = trainer.now._replace(
+            position=position, best=best, epochs=len(trainer.records)
+        )
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
-        trainer = self._trainer
-        state = copy.copy(self.__dict__)
-        state["_trainer"] = (
-            trainer.dtype,
-            trainer.backend,
-            trainer.now._replace(runner=None, state=self.params),
-        )
-        return state
+        contents = self._contents()._replace(params=self.params)
+        own = {k: v for k, v in vars(self).items() if k not in _IN_CONTENTS}
+        return own | {"_contents": contents._asdict(), "_backend": self._trainer.backend}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        dtype, backend, now = state["_trainer"]
-        self.__dict__.update(state)
-        self._trainer = Trainer(self._learner._graph, now.state, dtype, backend, None)
-        self._trainer.now = now
+        state = dict(state)
+        if "_trainer" in state:  # As version 0.1.0 wrote it.
+            dtype, backend, (_, params, position, best) = state.pop("_trainer")
+            learner, seed, metadata = (state.pop(key) for key in _IN_CONTENTS[1:])
+            params, best = (p and parameters.upgrade(learner.graph, p) for p in (params, best))
+            contents = Contents(learner, seed, dtype, params, best, position, metadata)
+        else:
+            contents, backend = Contents(**state.pop("_contents")), state.pop("_backend")
+        vars(self._fill(contents, backend)).update(state)
 
     def __repr__(self) -> str:
-        return f"<Model of {self._learner!r}, {len(self._trainer.now.position.history)} epochs>"
+        return f"<Model of {self._learner!r}, {self._trainer.now.epochs} epochs>"
+
+
+_IN_CONTENTS = "_trainer", "_learner", "_seed", "metadata"
+
+
+def load(
+    path: str | os.PathLike[str],
+    learner: Learner | None = None,
+    *,
+    max_bytes: int = saving.MAX_BYTES,
+    backend: str = "auto",
+    devices: Any = None,
+) -> Model:
+    """Open a saved model. Nothing that the file names is unpickled, imported or run.
+
+    Args:
+        learner: The learner that was saved, needed if any part has code of your own. Its steps
+            and other settings replace the file's.
+        max_bytes: Refuse a larger file. The default is 4 GiB.
+        backend, devices: As for `Model`. They belong to a machine, so the file has neither.
+    """
+    if learner is not None and not isinstance(learner, Learner):
+        raise TypeError(f"learner must be a Learner; got {learner!r}")
+    return object.__new__(Model)._fill(saving.read(path, learner, max_bytes), backend, devices)

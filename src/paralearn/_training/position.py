@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .._category.arrays import real_number, whole_number
-from .._category.registry import saveable
+from .._base.registry import saveable
+from .._base.settings import real_number, whole_number
 
 
 @saveable("training.position")
 @dataclass(frozen=True)
 class Position:
-    """`history` has a record for each finished epoch; the rest describes the current one."""
+    """`history`, in a file, has a record of each finished epoch; the rest is about this one."""
 
     history: tuple[dict[str, Any], ...] = ()
     #: The rows of this epoch that have been learned, and their summed loss.
@@ -18,7 +18,7 @@ class Position:
     loss: float = 0.0
     #: The data, batch size and shuffling of this epoch. Only the same ones can continue it.
     job: tuple[int, ...] = ()
-    #: The lowest validation loss, the data it was measured on, and the epochs since.
+    #: The best validation score (lower is better), what it was measured on, and the epochs since.
     best_loss: float | None = None
     best_data: int | None = None
     waited: int = 0

@@ -1,41 +1,48 @@
 """The progress bar."""
 
+import contextlib
 import sys
-from types import TracebackType
-from typing import Any, Self
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 
 def _watched() -> bool:
-    if "ipykernel" in sys.modules:
-        return True
-    return sys.stderr is not None and sys.stderr.isatty()
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-class Bar:
-    """One line on standard error, redrawn in place, which terminals and notebooks both show."""
+@contextlib.contextmanager
+def progress_bar(
+    show: bool | None, epochs: int
+) -> Iterator[Callable[[int, float, Mapping[str, Any]], None]]:
+    """Yield a function that shows which epoch, from 0, is how far done, and its measures."""
+    if not epochs or not (_watched() if show is None else show):
+        yield lambda *_: None
+        return
+    from rich import console, progress  # Slow to import, and most runs show nothing.
 
-    WIDTH = 20
+    # As a terminal even in a notebook, where Rich would otherwise need widgets.
+    screen = console.Console(stderr=True, force_terminal=True, force_jupyter=False)
+    with progress.Progress(
+        progress.TextColumn("epoch {task.fields[epoch]}"),
+        progress.BarColumn(20),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        console=screen,
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as bar:
+        task, drawn = bar.add_task("", total=epochs, epoch=f"1/{epochs}"), 0.0
 
-    def __init__(self, show: bool | None, epochs: int) -> None:
-        self._show = _watched() if show is None else show
-        self._epochs, self._length = epochs, 0
+        def draw(epoch: int, fraction: float, record: Mapping[str, Any]) -> None:
+            nonlocal drawn
+            shown = (key for key in record if key == "loss" or key.startswith("validation_"))
+            text = "  ".join(f"{k.removesuffix('_loss')} {record[k]:.4g}" for k in shown)
+            place = f"{epoch + 1}/{epochs}"
+            bar.update(task, completed=epoch + fraction, description=text, epoch=place)
+            if time.monotonic() > drawn + 0.1:  # Drawing takes longer than a small epoch.
+                bar.refresh()
+                drawn = time.monotonic()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
-        if self._length:
-            print(file=sys.stderr, flush=True)
-
-    def draw(self, epoch: int, fraction: float, record: dict[str, Any]) -> None:
-        """Show that `fraction` of this fit's epoch number `epoch`, from 0, is done."""
-        if not self._show:
-            return
-        done = (epoch + fraction) / self._epochs
-        bar = ("#" * round(self.WIDTH * done)).ljust(self.WIDTH, "-")
-        line = f"epoch {epoch + 1}/{self._epochs} [{bar}] {done:4.0%}"
-        for key, label in (("loss", "loss"), ("validation_loss", "validation")):
-            if key in record:
-                line += f"  {label} {record[key]:.4g}"
-        print(f"\r{line.ljust(self._length)}", end="", file=sys.stderr, flush=True)
-        self._length = len(line)
+        yield draw

@@ -7,33 +7,45 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-from .._category import arrays, parameters
-from .._category.faults import PartError
-from .._category.graph import Graph, Node
-from .._category.layers import Sparse
+from .._base import arrays
+from .._base.arrays import is_float
+from .._base.exceptions import PartError
+from .._base.registry import register_stock
+from .._base.settings import whole_number
 from .._category.learn import Learner
-from .._category.parameters import Params
-from .._stock import register_stock
-from .codec import Decoder, Encoder, NotData
-from .model import Model
+from .._diagram import parameters
+from .._diagram.graph import Graph
+from .._diagram.parameters import Params
+from .codec import Decoder, Encoder, NotData, records
 from .position import Position
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 2**32
 # safetensors refuses a header of over 100 MB.
 MAX_HEADER_BYTES = 10**8
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    trainer, encoder = model._trainer, Encoder()
-    graph, now = trainer.graph, trainer.now
+class Contents(NamedTuple):
+    """All that a file holds of a model."""
+
+    learner: Learner
+    seed: int
+    dtype: np.dtype[Any]
+    params: Params
+    best: Params | None
+    position: Position
+    metadata: dict[str, Any]
+
+
+def write(model: Contents, path: str | os.PathLike[str]) -> None:
+    graph, encoder = model.learner.graph, Encoder()
     if type(model.metadata) is not dict:
         raise ValueError(f"a model's metadata must be a dict; got {model.metadata!r:.60}")
     try:
@@ -44,10 +56,10 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "diagram": encoder.graph(graph, lenient=True),
         "signature": _signature(graph),
         "seed": model.seed,
-        "precision": trainer.dtype.name,
-        "params": _encode_params(encoder, graph, trainer.params()),
-        "best": None if now.best is None else _encode_params(encoder, graph, now.best),
-        "position": encoder.encode(now.position),
+        "precision": model.dtype.name,
+        "params": _encode_params(encoder, graph, model.params),
+        "best": None if model.best is None else _encode_params(encoder, graph, model.best),
+        "position": encoder.encode(model.position),
         "metadata": metadata,
     }
     header = {
@@ -82,18 +94,16 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def _signature(graph: Graph) -> list[Any]:
-    """What a learner passed to `load` must share with the saved one."""
-    return [
-        [name, key, f"{node.box.dom} -> {node.box.cod}", _connections(node)]
-        for name, key, node in zip(graph.names, graph.keys, graph.nodes, strict=True)
-    ] + [["the whole", None, f"{graph.dom} -> {graph.cod}", [*graph.inputs, *graph.outputs]]]
-
-
-def _connections(node: Node) -> list[int]:
-    function = getattr(node.box, "function", None)
-    edges = [function.layer.digest] if isinstance(function, Sparse) else []
-    return [*node.inputs, *node.outputs, *edges]
+def _signature(graph: Graph) -> dict[str, list[Any]]:
+    """What a learner passed to `load` must share with the saved one, as a table by columns."""
+    nodes = graph.nodes
+    return {
+        "name": [*graph.names, "the whole"],
+        "key": [*graph.keys, None],
+        "type": [f"{f.dom} -> {f.cod}" for f in (*(node.box for node in nodes), graph)],
+        "wires": [[*n.inputs, *n.outputs, *n.box.connections()] for n in nodes]
+        + [[*graph.inputs, *graph.outputs]],
+    }
 
 
 def _encode_params(encoder: Encoder, graph: Graph, params: Params) -> dict[str, Any]:
@@ -103,7 +113,7 @@ def _encode_params(encoder: Encoder, graph: Graph, params: Params) -> dict[str, 
             if node.box.traceable:
                 leaves = jax.tree.leaves_with_path(arrays.to_host(params[key]))
                 paths = ((jax.tree_util.keystr(path), leaf) for path, leaf in leaves)
-                encoded[key] = [[path, encoder.encode(leaf, key + path)] for path, leaf in paths]
+                encoded[key] = {path: encoder.encode(leaf, key + path) for path, leaf in paths}
             else:
                 encoded[key] = encoder.encode(node.box.export(params[key]), key)
         except ValueError as error:
@@ -114,27 +124,10 @@ def _encode_params(encoder: Encoder, graph: Graph, params: Params) -> dict[str, 
     return encoded
 
 
-def load(
-    path: str | os.PathLike[str],
-    learner: Learner | None = None,
-    *,
-    max_bytes: int = MAX_BYTES,
-    backend: str = "auto",
-    devices: Any = None,
-) -> Model:
-    """Open a saved model. Nothing that the file names is unpickled, imported or run.
-
-    Args:
-        learner: The learner that was saved, needed if any part has code of your own. Its steps
-            and other settings replace the file's.
-        max_bytes: Refuse a larger file. The default is 4 GiB.
-        backend, devices: As for `Model`. They belong to a machine, so the file has neither.
-    """
-    if learner is not None and not isinstance(learner, Learner):
-        raise TypeError(f"learner must be a Learner; got {learner!r}")
+def read(path: str | os.PathLike[str], learner: Learner | None, max_bytes: int) -> Contents:
     with _loading(path):
         document, tensors = _read(Path(path), max_bytes)
-        return _rebuild(document, Decoder(tensors), learner, backend=backend, devices=devices)
+        return _rebuild(document, Decoder(tensors), learner)
 
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -178,10 +171,10 @@ def _read(path: Path, max_bytes: int) -> tuple[dict[str, Any], dict[str, np.ndar
             if header.get("format") != "paralearn":
                 raise ValueError("it is a safetensors file, but not a paralearn model")
             version = int(header["format_version"])
-            if version != FORMAT_VERSION:
+            if not 1 <= version <= FORMAT_VERSION:
                 age = "newer" if version > FORMAT_VERSION else "unknown"
                 raise ValueError(
-                    f"its format version, {version}, is {age}: this paralearn reads version "
+                    f"its format version, {version}, is {age}: this paralearn reads versions 1 to "
                     f"{FORMAT_VERSION}. Upgrade paralearn"
                 )
             names = opened.keys()
@@ -190,9 +183,7 @@ def _read(path: Path, max_bytes: int) -> tuple[dict[str, Any], dict[str, np.ndar
         raise ValueError(f"it is cut short (truncated) or damaged: {error}") from None
 
 
-def _rebuild(
-    document: dict[str, Any], decoder: Decoder, learner: Learner | None, **where: Any
-) -> Model:
+def _rebuild(document: dict[str, Any], decoder: Decoder, learner: Learner | None) -> Contents:
     register_stock()
     if learner is None:
         try:
@@ -200,8 +191,8 @@ def _rebuild(
         except NotData as error:
             raise ValueError(f"{error}; pass the learner, as in load(path, learner)") from None
     else:
-        _compare(document["signature"], _signature(learner._graph))
-    graph = learner._graph
+        _compare(document["signature"], _signature(learner.graph))
+    graph = learner.graph
     if document["precision"] == "float64" and parameters.precision() != np.float64:
         raise ValueError("it is in float64; first call jax.config.update('jax_enable_x64', True)")
     dtype = np.dtype({"float32": np.float32, "float64": np.float64}[document["precision"]])
@@ -210,27 +201,21 @@ def _rebuild(
     position, metadata = (decoder.decode(document[key]) for key in ("position", "metadata"))
     if not isinstance(position, Position) or not isinstance(metadata, dict):
         raise ValueError("it is damaged: its position or metadata is of the wrong kind")
-    model = Model(learner, document["seed"], params, **where)
-    # The precision was settled when training began; a host part's state may since have narrowed.
-    model.metadata, model._trainer.dtype = metadata, dtype
-    model._trainer.set_params(params)
-    model._trainer.now = model._trainer.now._replace(
-        position=position,
-        best=None if best is None else _decode_params(decoder, graph, best, dtype),
-    )
-    return model
+    best = None if best is None else _decode_params(decoder, graph, best, dtype)
+    seed = whole_number(document["seed"], "seed")
+    return Contents(learner, seed, dtype, params, best, position, metadata)
 
 
-def _compare(saved: list[Any], given: list[Any]) -> None:
-    for (name, key, types, wires), (own, own_key, own_types, own_wires) in zip(
-        saved, given, strict=False
-    ):
+def _compare(saved: Any, given: dict[str, list[Any]]) -> None:
+    pairs = (records(table, ("name", "key", "type", "wires")) for table in (saved, given))
+    for old, new in zip(*pairs, strict=False):
+        name, types, own, own_types = old["name"], old["type"], new["name"], new["type"]
         if (name, types) != (own, own_types):
             raise ValueError(
                 f"the learner has other parts or shapes: the file has {name!r}, {types}, where the "
                 f"learner has {own!r}, {own_types}"
             )
-        if (key, wires) != (own_key, own_wires):
+        if old != new:
             raise ValueError(f"{name!r} is wired or tied otherwise in the file than in the learner")
 
 
@@ -247,18 +232,19 @@ def _decode_params(decoder: Decoder, graph: Graph, data: dict[str, Any], dtype: 
             continue
         wanted, structure = jax.tree.flatten_with_path(templates[key])
         paths = [jax.tree_util.keystr(path) for path, _ in wanted]
-        if (found := [path for path, _ in data[key]]) != paths:
+        arrays_by_path = dict(data[key])  # Format 1 has a list of pairs.
+        if sorted(found := list(arrays_by_path)) != sorted(paths):
             raise ValueError(f"part {key!r} has the state {found} in the file, but needs {paths}")
-        leaves = [decoder.decode(leaf) for _, leaf in data[key]]
+        leaves = [decoder.decode(arrays_by_path[path]) for path in paths]
         for path, leaf, (_, template) in zip(paths, leaves, wanted, strict=True):
-            kind = dtype if template.dtype in (np.float32, np.float64) else template.dtype
+            kind = dtype if is_float(template) else template.dtype
             if leaf.shape != template.shape or _family(leaf.dtype) != _family(kind):
                 raise ValueError(
                     f"part {key!r} has shape {leaf.shape} of {leaf.dtype} at {path or 'its state'} "
                     f"in the file, but needs {template.shape} of {kind}"
                 )
         params[key] = jax.tree.unflatten(structure, leaves)
-    return params
+    return parameters.check(graph, params)
 
 
 def _family(dtype: Any) -> Any:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._category.graph import Graph
-from .._category.values import Batches
+from .._base.arrays import take
+from .._diagram.graph import Graph
+from .._diagram.values import Batches
 from .._engine.runner import Examples
 from . import data as reading
 
@@ -32,6 +33,8 @@ class Source:
     """Paired rows. `rows` is None for a stream."""
 
     rows: int | None
+    #: Whether its rows are known to have unequal weights.
+    weighted = False
 
     def epoch(self, batch_size: int, seed: list[int] | None) -> tuple[int, Iterator[Window]]:
         """A mark that tells these rows from others, and their windows, shuffled by any `seed`."""
@@ -39,9 +42,10 @@ class Source:
 
 
 class InMemory(Source):
-    def __init__(self, data: Examples) -> None:
-        self.data, self.rows = data, data.rows
+    def __init__(self, graph: Graph, data: Examples) -> None:
+        self.rows, self.weighted = data.rows, data.weights is not None
         self._mark = reading.fingerprint(data)
+        self.data = _numbered(graph, data, slice(None), data.rows, self._mark)
 
     def epoch(self, batch_size: int, seed: list[int] | None) -> tuple[int, Iterator[Window]]:
         rows = self.data.rows
@@ -54,7 +58,7 @@ class Mapped(Source):
 
     rows: int
 
-    def __init__(self, graph: Graph, x: Any, y: Any, dtype: Any, whose: str) -> None:
+    def __init__(self, graph: Graph, x: Any, y: Any, weights: Any, dtype: Any, whose: str) -> None:
         self._graph, self._dtype, self._whose = graph, dtype, whose
         self._x, self._y = _as_arrays(x), _as_arrays(y)
         counts = _lengths(self._x), _lengths(self._y)
@@ -62,6 +66,8 @@ class Mapped(Source):
             x_rows, y_rows = (" and ".join(map(str, count)) for count in counts)
             raise ValueError(f"{whose}X has {x_rows} rows, but {whose}Y has {y_rows}")
         self.rows = max([*counts[0], *counts[1]])
+        self._weights = _relative(weights, self.rows, dtype, whose)
+        self.weighted = self._weights is not None
         self._span = _span(graph)
         for start in range(0, max(self.rows, 1), self._span):
             with _counting_from(start):
@@ -71,7 +77,8 @@ class Mapped(Source):
 
     def _read(self, rows: Any) -> Examples:
         x, y = _take(self._x, rows), _take(self._y, rows)
-        return reading.read_examples(self._graph, x, y, self._dtype, self._whose)
+        data = reading.read_examples(self._graph, x, y, self._dtype, self._whose)
+        return data._replace(weights=take(self._weights, rows))
 
     def epoch(self, batch_size: int, seed: list[int] | None) -> tuple[int, Iterator[Window]]:
         return self._mark, self._windows(min(batch_size, self.rows), seed)
@@ -81,12 +88,13 @@ class Mapped(Source):
         span = max(1, self._span // batch_size) * batch_size
         for start in range(0, self.rows, span):
             stretch = slice(start, start + span)
-            data = self._read(stretch if order is None else order[stretch])
+            rows = stretch if order is None else order[stretch]
+            data = _numbered(self._graph, self._read(rows), rows, self.rows, self._mark)
             yield Window(start, data, np.arange(data.rows), batch_size, self.rows)
 
 
 class Stream(Source):
-    """Each (X, Y) item is one batch, checked and learned before the next is asked for."""
+    """Each item is one batch, checked and learned before the next is asked for."""
 
     rows = None
 
@@ -106,9 +114,12 @@ class Stream(Source):
         for i, item in enumerate(batches if isinstance(batches, Iterable) else batches()):
             place = f"batch {i} of the {self._whose}stream"
             try:
-                if not isinstance(item, tuple | list) or len(item) != 2:
-                    raise ValueError("it is not an (X, Y) pair")
+                if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+                    raise ValueError("it is not an (X, Y) pair, nor (X, Y, weights)")
                 data = reading.read_examples(self._graph, item[0], item[1], self._dtype)
+                if len(item) == 3 and item[2] is not None:
+                    weights = reading.read_weights(item[2], data.rows)
+                    data = data._replace(weights=reading.absolute(weights, self._dtype))
             except ValueError as error:
                 hint = " (X is read as a stream of batches when Y is missing)" if not i else ""
                 raise ValueError(f"{place}: {error}{hint}") from None
@@ -116,14 +127,33 @@ class Stream(Source):
             start += data.rows
 
 
-def open_source(graph: Graph, x: Any, y: Any, dtype: Any, whose: str = "") -> Source:
+def _relative(weights: Any, rows: int, dtype: Any, whose: str) -> np.ndarray | None:
+    if weights is None:
+        return None
+    return reading.relative(reading.read_weights(weights, rows, whose), dtype)
+
+
+def _numbered(graph: Graph, data: Examples, rows: Any, total: int, mark: int) -> Examples:
+    """`data`, which is `rows` of `total`, with their numbers if any part asks for them."""
+    if not graph.uses_numbers:
+        return data
+    numbers = np.arange(*rows.indices(total)) if isinstance(rows, slice) else rows
+    return data._replace(numbers=numbers.astype(np.int32), data_rows=total, data_mark=mark)
+
+
+def open_source(
+    graph: Graph, dtype: Any, x: Any, y: Any, weights: Any = None, *, whose: str = ""
+) -> Source:
     if y is None and not hasattr(x, "shape"):
         streams = Iterable if len(graph.cod) else Iterator
         if callable(x) or (isinstance(x, streams) and not isinstance(x, str)):
+            if weights is not None:
+                raise ValueError("a stream gives its own weights, in batches of (X, Y, weights)")
             return Stream(graph, x, dtype, whose)
     if (y is not None or not len(graph.cod)) and (_is_mapped(x) or _is_mapped(y)):
-        return Mapped(graph, x, y, dtype, whose)
-    return InMemory(reading.read_examples(graph, x, y, dtype, whose))
+        return Mapped(graph, x, y, weights, dtype, whose)
+    data = reading.read_examples(graph, x, y, dtype, whose)
+    return InMemory(graph, data._replace(weights=_relative(weights, data.rows, dtype, whose)))
 
 
 def input_blocks(graph: Graph, x: Any, dtype: Any) -> Iterator[tuple[Batches, int]]:

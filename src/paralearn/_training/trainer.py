@@ -4,15 +4,17 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, NoReturn
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn, cast
 
 import jax
 import numpy as np
 
-from .._category import parameters
-from .._category.faults import NonFiniteError, PartError
-from .._category.graph import Graph
-from .._category.parameters import Params
+from .._base.exceptions import NonFiniteError, PartError
+from .._diagram import parameters
+from .._diagram.boxes import Part
+from .._diagram.graph import Graph
+from .._diagram.parameters import Params
 from .._engine.choice import Job, choose, explain, shared
 from .._engine.runner import Diverged, Examples, OneRow, Runner
 from .position import Position
@@ -24,7 +26,7 @@ _CHUNK_SECONDS = 0.2
 _NO_SHORT_CUT = OneRow(), None
 
 
-class Moment(NamedTuple):
+class TrainingState(NamedTuple):
     """All that changes. It is replaced in one assignment, so Ctrl-C never finds it half done."""
 
     runner: Runner | None
@@ -32,6 +34,8 @@ class Moment(NamedTuple):
     position: Position
     #: The parameters with the lowest validation loss, under early stopping.
     best: Params | None = None
+    #: How many epochs have finished.
+    epochs: int = 0
 
     def params(self) -> Params:
         return self.state if self.runner is None else self.runner.unpack(self.state)
@@ -57,13 +61,22 @@ class Trainer:
         self.devices = _read_devices(devices)
         if backend != "auto" or devices is not None:
             explain(graph, self.job(1, 1, training=True))  # Refuses now what cannot run later.
-        self.now = Moment(None, params, Position())
+        self.now = TrainingState(None, params, Position())
+        #: The first `now.epochs` are the history. A list, so that an epoch's cost does not grow.
+        self.records: list[dict[str, Any]] = []
+        #: How many times `learn_one` was called.
+        self.single_steps = 0
         #: How many steps make a chunk, for each back end and batch size.
         self._steps: dict[tuple[str, int], int] = {}
         #: A short cut for single examples, and the state that it is good for.
         self.short_cut: tuple[OneRow, Any] = _NO_SHORT_CUT
         #: Held for a single step, which may work in place, and while the layout changes.
         self.lock = threading.RLock()
+
+    @property
+    def plain(self) -> Runner:
+        """The plain sweep, which raises at the first part to produce NaN or infinity."""
+        return shared(Runner, self.graph, self.dtype)
 
     def params(self) -> Params:
         """The live parameters, which the caller must not keep or change."""
@@ -78,15 +91,19 @@ class Trainer:
     def move(self, **changes: Any) -> None:
         self.now = self.now._replace(position=replace(self.now.position, **changes))
 
-    def job(self, batch_size: int, rows: int, *, training: bool) -> Job:
-        return Job(self.dtype, batch_size, rows, training, self.backend, self.devices)
+    def job(self, batch_size: int, rows: int, *, training: bool, weighted: bool = False) -> Job:
+        return Job(self.dtype, batch_size, rows, training, self.backend, self.devices, weighted)
 
-    def ready(self, batch_size: int, rows: int, *, training: bool) -> tuple[Runner, Any]:
+    def ready(
+        self, batch_size: int, rows: int, *, training: bool, weighted: bool = False
+    ) -> tuple[Runner, Any]:
         """The back end for a job, and the state in its layout.
 
         They come as a pair, because another thread's prediction may change the layout.
         """
-        runner = choose(self.graph, self.job(batch_size, rows, training=training))
+        runner = choose(
+            self.graph, self.job(batch_size, rows, training=training, weighted=weighted)
+        )
         return runner, self._state_for(runner)
 
     def _state_for(self, runner: Runner) -> Any:
@@ -109,7 +126,8 @@ class Trainer:
         """Learn a window's rows from the current position on, pausing after each chunk."""
         first, data, order, batch_size, job_rows = window
         while (row := self.now.position.row - first) < len(order):
-            runner, _ = self.ready(batch_size, job_rows, training=True)
+            weighted = data.weights is not None
+            runner, _ = self.ready(batch_size, job_rows, training=True, weighted=weighted)
             size = min(batch_size, len(order) - row)
             most = 1 if size < batch_size else runner.most_steps(data, size)
             usual = self._steps.get((runner.name, size), 1)
@@ -152,12 +170,36 @@ class Trainer:
             self.learn(runner, data, rows, size, counted) for rows in np.split(order, [half])
         )
 
+    def after_epoch(self) -> TrainingState:
+        """The state once the parts that ask are told that the epoch has ended. It is not kept."""
+        sweep, now = self.plain.sweep, self.now
+        if not sweep.told_of_epochs:
+            return now
+        params = dict(now.params())
+        told = [self.graph.names[i] for i in sweep.told_of_epochs]
+        params.update(sweep.end_epoch(parameters.snapshot(self.graph, params, told)))
+        return now._replace(runner=None, state=params)
+
+    def stalled(self) -> str | None:
+        """Which part will learn nothing more, if any, and why."""
+        if not self._may_stall:
+            return None
+        params = self.params()
+        for key, part in self._may_stall.items():
+            if reason := part.stalled(params[key]):
+                return f"part {key!r} {reason}"
+        return None
+
+    @cached_property
+    def _may_stall(self) -> dict[str, Part]:
+        parts = {k: cast(Part, n.box) for k, n in self.graph.owners.items() if not n.frozen}
+        return {key: part for key, part in parts.items() if part.can_stall}
+
     def _blame(self, data: Examples) -> NoReturn:
         """Repeat a step that went non-finite with the plain sweep, which names the part."""
-        plain = shared(Runner, self.graph, self.dtype)
         try:
             with np.errstate(all="ignore"):
-                plain.step(self.snapshot(), data)
+                self.plain.step(self.snapshot(), data)
         except PartError as error:
             error.add_note("The model is at its last good state, from before this step.")
             raise error from None

@@ -8,17 +8,25 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._category import parameters
-from .._category.arrays import Array, Tree, whole_number
-from .._category.boxes import Batch
-from .._category.custom_error import ErrorLike, as_error
-from .._category.errors import Error
-from .._category.learn import Learner
-from .._category.messages import Feedback, Message
-from .._category.optimizers import Optax, Optimizer, StepSize, as_optimizer, as_step
-from .._category.spaces import Space, as_space
-from .._category.values import Batches
-from ..para._generators import fixed_array
+from ..optimizers import Optax, Optimizer, StepSize, as_optimizer, as_step
+from ..protocol import (
+    Array,
+    Batch,
+    Batches,
+    Error,
+    ErrorLike,
+    Feedback,
+    Learner,
+    Message,
+    Space,
+    Tree,
+    as_error,
+    as_space,
+    fixed_array,
+    precision,
+    saveable,
+    whole_number,
+)
 from ._sampling import directions, sampled_messages, scores
 from ._support import Unchanging, call_on_rows, positive, read_array, read_fields, sealed
 
@@ -28,6 +36,7 @@ USUAL_STEP = 0.03
 State = dict[str, Any]
 
 
+@saveable("learners.black_box")
 @dataclass(frozen=True, eq=False)
 class BlackBox(Unchanging):
     """Its state is the source of its samples: a `seed`, and a count of `steps`."""
@@ -81,6 +90,7 @@ class BlackBox(Unchanging):
         return {"seed": whole_number(seed, "the seed"), "steps": whole_number(steps, "the steps")}
 
 
+@saveable("learners.evolving")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Evolving(BlackBox):
     """A black box with `weights`, learned by evolution strategies (Salimans et al., 2017)."""
@@ -97,7 +107,7 @@ class Evolving(BlackBox):
             raise ValueError("a black box's params are empty; leave them out")
 
     def init(self, seed: int) -> State:
-        return self.from_vector(super().init(seed), self.start.astype(parameters.precision()))
+        return self.from_vector(super().init(seed), self.start.astype(precision()))
 
     def to_vector(self, state: State) -> Array:
         return state["weights"].ravel()

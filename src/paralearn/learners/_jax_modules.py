@@ -8,12 +8,19 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from .._category import arrays, parameters, values
-from .._category.arrays import Tree
-from .._category.boxes import Batch, Function
-from .._category.para import Para
-from .._category.spaces import Space, as_space
-from .._category.values import Batches
+from ..protocol import (
+    Batch,
+    Batches,
+    Function,
+    Para,
+    Space,
+    Tree,
+    as_dtype,
+    as_space,
+    precision,
+    read_rows,
+    to_host,
+)
 from ._support import require
 
 
@@ -39,13 +46,13 @@ class Module(Function):
     def init(self, seed: int) -> Tree:
         leaves = jax.tree.leaves(self.start(jax.random.key(seed)))
         weights = dict(zip(self._layout[0], leaves, strict=True))
-        return arrays.to_host(arrays.cast(weights, parameters.precision(weights)))
+        return to_host(as_dtype(weights, precision(weights)))
 
     def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
         paths, structure = self._layout
         weights = jax.tree.unflatten(structure, [jnp.asarray(state[path]) for path in paths])
         outputs = self.call(weights, *inputs)
-        return values.read_rows(self.cod, outputs, batch.dtype, "its output")
+        return read_rows(self.cod, outputs, batch.dtype, "its output")
 
 
 def from_equinox(module: Any, dom: Space, cod: Space, *, name: str = "equinox") -> Para:

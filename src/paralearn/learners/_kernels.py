@@ -7,7 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from .._category.arrays import Array
+from ..protocol import Array
 
 # The Gaussian is cut off this many standard deviations out.
 _REACH = 4.0

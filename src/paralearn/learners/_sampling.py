@@ -10,10 +10,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._category.arrays import floats
-from .._category.messages import Feedback, Message, Slope, as_request, as_slope, no_change
-from .._category.spaces import R, Space
-from .._category.values import Batches
+from ..protocol import (
+    Batches,
+    Feedback,
+    Message,
+    R,
+    Slope,
+    Space,
+    as_request,
+    as_slope,
+    floats,
+    no_change,
+)
 from ._support import flat
 
 # The most input numbers in one call.

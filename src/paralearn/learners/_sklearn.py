@@ -7,13 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._category.arrays import whole_number
-from .._category.boxes import Batch
-from .._category.errors import Softmax
-from .._category.learn import Learner
-from .._category.messages import Feedback, Message
-from .._category.spaces import R
-from .._category.values import Batches
+from ..errors import Softmax
+from ..protocol import Batch, Batches, Feedback, Learner, Message, R, saveable, whole_number
 from ._fitted import from_data, to_data
 from ._sampling import sampled_messages
 from ._support import Unchanging, positive, read_array, read_fields, sealed, small_start
@@ -27,6 +22,7 @@ LEAST_CHANCE = 1e-6
 State = dict[str, Any]
 
 
+@saveable("learners.sklearn")
 @dataclass(frozen=True, eq=False)
 class Estimator(Unchanging):
     """Its state holds the `fitted` estimators: one, or one per output, or none yet."""
@@ -133,6 +129,7 @@ class Estimator(Unchanging):
         }
 
 
+@saveable("learners.refitted")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Refitted(Estimator):
     """Its state also holds the `rows` that it was fitted to, and batches `waiting` to join them.

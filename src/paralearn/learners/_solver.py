@@ -6,15 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from .._category.arrays import real_number
-from .._category.boxes import Batch, Part
-from .._category.learn import Learner
-from .._category.messages import Feedback, Message, Slope
-from .._category.spaces import R, Space, as_space
-from .._category.values import Batches
+from ..protocol import (
+    Batch,
+    Batches,
+    Feedback,
+    Learner,
+    Message,
+    Part,
+    R,
+    Slope,
+    Space,
+    as_space,
+    real_number,
+    saveable,
+)
 from ._support import call_on_rows, positive
 
 
+@saveable("learners.solver")
 @dataclass(frozen=True, eq=False)
 class Solver(Part):
     function: Callable[[Any], Any]

@@ -8,11 +8,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._category import values
-from .._category.arrays import Array, real_number
-from .._category.boxes import Part
-from .._category.spaces import Space
-from .._category.values import Batches
+from ..protocol import (
+    Array,
+    Batches,
+    Part,
+    Space,
+    pack,
+    read_rows,
+    real_number,
+    refuse_flaws,
+    row_count,
+)
 
 
 class Unchanging(Part):
@@ -82,9 +88,9 @@ def call_on_rows(
 ) -> Batches:
     """Call a user's function on rows, and check what it returns."""
     # Copies both ways, because it may write to its argument or reuse its result's memory.
-    found = function(values.pack([batch.copy() for batch in inputs]))
-    outputs = values.read_rows(cod, found, dtype, "its output")
-    if outputs and (count := values.row_count(outputs[0])) != rows:
+    found = function(pack([batch.copy() for batch in inputs]))
+    outputs = read_rows(cod, found, dtype, "its output")
+    if outputs and (count := row_count(outputs[0])) != rows:
         raise ValueError(f"its function returned {count} rows for {rows}")
-    values.refuse_flaws(cod, outputs, "its output")
+    refuse_flaws(cod, outputs, "its output")
     return tuple(np.array(batch) for batch in outputs)

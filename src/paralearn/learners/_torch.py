@@ -8,15 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from .._category import arrays, values
-from .._category.arrays import Array, whole_number
-from .._category.boxes import Batch
-from .._category.custom_error import ErrorLike, as_error
-from .._category.errors import Error
-from .._category.learn import Learner
-from .._category.messages import Feedback, Message, Slope
-from .._category.spaces import R, Space, as_space
-from .._category.values import Batches
+from ..protocol import (
+    Array,
+    Batch,
+    Batches,
+    Error,
+    ErrorLike,
+    Feedback,
+    Learner,
+    Message,
+    R,
+    Slope,
+    Space,
+    as_dtype,
+    as_error,
+    as_space,
+    floats,
+    join,
+    join_flat,
+    pack,
+    read_rows,
+    whole_number,
+)
 from ._support import Unchanging, read_fields, require, sealed
 
 State = dict[str, Any]
@@ -86,10 +99,10 @@ class Torch(Unchanging):
         return {**self.snapshot(self._first), "seed": seed, "steps": 0}
 
     def to_vector(self, state: State) -> Array:
-        return arrays.join_flat([state["weights"][name] for name in self._trained])
+        return join_flat([state["weights"][name] for name in self._trained])
 
     def from_vector(self, state: State, vector: Array) -> State:
-        weights, buffers = arrays.cast((state["weights"], state["buffers"]), vector.dtype)
+        weights, buffers = as_dtype((state["weights"], state["buffers"]), vector.dtype)
         start = 0
         for name in self._trained:
             old = weights[name]
@@ -100,7 +113,7 @@ class Torch(Unchanging):
     def _run(self, state: State, inputs: Batches, batch: Batch, keep: bool) -> tuple[Batches, Any]:
         torch = _torch()
         tensors = _each(_to_torch, {**state["weights"], **state["buffers"]})
-        dtype = next((w.dtype for w in arrays.floats(state["weights"])), batch.dtype)
+        dtype = next((w.dtype for w in floats(state["weights"])), batch.dtype)
         xs = [_to_torch(np.asarray(x, dtype)).requires_grad_(keep) for x in inputs]
         weights = [tensors[name].requires_grad_(keep) for name in self._trained]
         seed = np.random.default_rng([state["seed"], state["steps"]]).integers(2**63)
@@ -112,8 +125,8 @@ class Torch(Unchanging):
         ys = tuple(found) if isinstance(found, tuple | list) else (found,)
         if not all(map(torch.is_tensor, ys)):
             raise ValueError(f"its module must return tensors; got a {type(found).__name__}")
-        rows = values.pack([_to_numpy(y) for y in ys])
-        outputs = values.read_rows(self.cod, rows, batch.dtype, "its output")
+        rows = pack([_to_numpy(y) for y in ys])
+        outputs = read_rows(self.cod, rows, batch.dtype, "its output")
         return outputs, (xs, weights, ys, {name: tensors[name] for name in state["buffers"]})
 
     def implement(self, state: State, inputs: Batches, batch: Batch) -> Batches:
@@ -128,7 +141,7 @@ class Torch(Unchanging):
         torch, (xs, weights, ys, buffers) = _torch(), residual
         slopes = [np.asarray(slope) for slope in feedback.slopes]
         if len(ys) != len(slopes):  # One flat tensor stood for several vector wires.
-            slopes = [values.join(slopes)]
+            slopes = [join(slopes)]
         xs, weights = (
             xs if feedback.wants_request else [],
             weights if feedback.wants_update else [],

@@ -7,16 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from .._category.arrays import whole_number
-from .._category.boxes import Batch
-from .._category.custom_error import ErrorLike, as_error
-from .._category.errors import Error, Quadratic
-from .._category.learn import Learner
-from .._category.messages import Feedback, Message, Slope
-from .._category.registry import saveable
-from .._category.spaces import R
-from .._category.values import Batches
-from ._forest import grow, leaf_sums, random_tree, read_forest, xgboost
+from ..errors import Quadratic
+from ..protocol import (
+    Batch,
+    Batches,
+    Error,
+    ErrorLike,
+    Feedback,
+    Learner,
+    Message,
+    R,
+    Slope,
+    as_error,
+    saveable,
+    whole_number,
+)
+from ._forest import Forest, grow, leaf_sums, random_tree, read_forest, xgboost
 from ._support import Unchanging, positive, read_array, read_fields, sealed
 
 MAX_DEPTH = 12
@@ -63,6 +69,9 @@ class Trees(Unchanging):
             raise TypeError(f"trees need an Error; got {self.reads!r}")
         for attribute, value in (("dom", R(self.n)), ("cod", R(self.m)), ("error", self.reads)):
             object.__setattr__(self, attribute, value)
+
+    def upgrade(self, state: State) -> State:
+        return {**state, "forest": Forest(*state["forest"])}
 
     def init(self, seed: int) -> State:
         return {

@@ -6,13 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from .._category.arrays import Tree
-from .._category.boxes import Batch, Function
-from .._category.para import Para
-from .._category.registry import saveable
-from .._category.spaces import R
-from .._category.values import Batches
-from ..para._generators import fixed_array
+from ..protocol import Batch, Batches, Function, Para, R, Tree, fixed_array, saveable
 from ._parameters import SO, OnManifold
 from ._wires import Manifold, Sphere, Torus
 

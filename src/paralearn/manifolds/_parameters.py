@@ -7,9 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._category.arrays import Array, Tree, is_traced, whole_number
-from .._category.boxes import Function
-from .._category.registry import saveable
+from ..protocol import Array, Function, Tree, is_traced, saveable, whole_number
 from ._wires import TOLERANCE, Manifold
 
 

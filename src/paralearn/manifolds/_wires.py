@@ -11,10 +11,20 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from .._category.arrays import Array, is_traced, namespace, place, real_array, whole_number
-from .._category.errors import STOCK, Error, Quadratic, Scaled, row_sums
-from .._category.registry import saveable
-from .._category.spaces import R, Wire
+from ..errors import STOCK, Quadratic, Scaled
+from ..protocol import (
+    Array,
+    Error,
+    R,
+    Wire,
+    is_traced,
+    namespace,
+    place,
+    real_array,
+    row_sums,
+    saveable,
+    whole_number,
+)
 
 #: How far a given point may lie from its manifold: data rounded to four decimals passes.
 TOLERANCE = 1e-3

@@ -1,13 +1,13 @@
 """The stock of parametrised functions."""
 
-from .._category.para import tie
+from ..protocol import add, bias, copy, discard, scale, tie, zero
 from ._cells import elman, gru
 from ._constants import constant, factor
 from ._convolution import conv, max_pool, mean_pool
 from ._embedding import embedding
 from ._fixed_point import fixed_point
-from ._generators import activation, add, bias, copy, dense, discard, linear, scale, zero
 from ._layers import dropout, flatten, layer_norm, reshape
+from ._linear import activation, dense, linear
 from ._recurrent import delayed_trace, each, last
 from ._residual import residual
 

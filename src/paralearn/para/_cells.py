@@ -7,22 +7,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._category.arrays import Array, Tree, whole_number
-from .._category.boxes import Batch, Function
-from .._category.layers import draw_weights, shapes
-from .._category.para import Para
-from .._category.registry import saveable
-from .._category.spaces import R
-from .._category.values import Batches
-from .._category.wiring import identity
-from . import _generators
-from ._generators import copy, dense
+from ..protocol import (
+    Array,
+    Batch,
+    Batches,
+    Function,
+    Para,
+    R,
+    Tree,
+    copy,
+    draw_weights,
+    identity,
+    saveable,
+    shapes,
+    whole_number,
+)
+from . import _linear
+from ._linear import dense
 
 
 def elman(n: int, m: int, activation: str | Callable[[Array], Array] = "tanh") -> Para:
     """h ← σ([a, h] @ W + b) (Elman, 1990). Trace it over R(m)."""
     sums = identity(R(n) @ R(m)) >> dense(n + m, m, name="elman")
-    return Para.of((sums >> _generators.activation(activation, R(m)) >> copy(R(m)))._graph)
+    return Para.of((sums >> _linear.activation(activation, R(m)) >> copy(R(m))).graph)
 
 
 @saveable("para.gru")

@@ -7,14 +7,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._category import arrays, parameters
-from .._category.arrays import Tree
-from .._category.boxes import Batch, Function
-from .._category.para import Para
-from .._category.registry import saveable
-from .._category.spaces import R, Space
-from .._category.values import Batches
-from ._generators import fixed_array
+from ..protocol import (
+    Batch,
+    Batches,
+    Function,
+    Nested,
+    Para,
+    R,
+    Tree,
+    as_dtype,
+    fixed_array,
+    saveable,
+    take,
+)
 
 
 @saveable("para.constant")
@@ -52,25 +57,17 @@ def constant(space: R, start: Any = None, *, name: str = "constant") -> Para:
 
 @saveable("para.unparametrised")
 @dataclass(frozen=True)
-class Unparametrised(Function):
+class Unparametrised(Nested):
     """`body`, taking its trainable numbers on a first wire."""
 
     body: Para
     seed: int = 0
     name = "function"
-    stateless = True
 
-    def __post_init__(self) -> None:
-        graph = self.body._graph
-        shapes = parameters.templates(graph)
-        vectors = {
-            key: jax.eval_shape(node.box.to_vector, shapes[key])
-            for key, node in graph.owners.items()
-            if not node.frozen
-        }
-        numbers: Space = R(sum(vector.size for vector in vectors.values()))
-        object.__setattr__(self, "dom", numbers @ self.body.dom)
-        object.__setattr__(self, "cod", self.body.cod)
+    def derive(self) -> dict[str, Any]:
+        nested = super().derive()
+        numbers = R(jax.eval_shape(self.to_vector, self.template()).size)
+        return nested | {"dom": numbers @ self.body.dom, "stateless": True, "buffer_keys": ()}
 
     def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
         extra = len(self.dom) - len(self.body.dom)
@@ -78,12 +75,12 @@ class Unparametrised(Function):
         def one(row: Batches) -> Batches:
             with jax.ensure_compile_time_eval():
                 rest = self.body.init(self.seed)
-            p = parameters.fill(self.body._graph, rest, row[0]) if extra else rest
-            p = arrays.cast(p, batch.dtype)
+            p = self.from_vector(rest, row[0]) if extra else rest
+            p = as_dtype(p, batch.dtype)
             outputs = self.body.implement_batch(
-                p, arrays.take(row[extra:], None), batch._replace(rows=1)
+                p, take(row[extra:], None), Batch(1, batch.dtype, batch.training)
             )
-            return tuple(arrays.take(outputs, 0))
+            return tuple(take(outputs, 0))
 
         return jax.vmap(one, axis_size=batch.rows)(inputs)
 

@@ -13,13 +13,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._category.arrays import Array, Tree, join_flat, whole_number
-from .._category.boxes import Batch, Function
-from .._category.layers import check_scheme, draw_weights, shapes
-from .._category.para import Para
-from .._category.registry import saveable
-from .._category.spaces import R
-from .._category.values import Batches
+from ..protocol import (
+    Array,
+    Batch,
+    Batches,
+    Function,
+    Para,
+    R,
+    Tree,
+    check_scheme,
+    draw_weights,
+    join_flat,
+    saveable,
+    shapes,
+    whole_number,
+)
 
 #: One number for every axis, or one for each.
 Sizes: TypeAlias = int | Sequence[int]

@@ -7,19 +7,25 @@ application of f_S, where J = ∂f_S/∂s. The same iteration solves for u, so n
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._category.arrays import Array, Tree, is_traced, real_number, whole_number
-from .._category.boxes import Batch
-from .._category.para import Para
-from .._category.registry import saveable
-from .._category.spaces import Space
-from .._category.values import Batches
-from ._sequences import masked
+from ..protocol import (
+    Array,
+    Batch,
+    Batches,
+    Para,
+    Real,
+    Space,
+    Tree,
+    Whole,
+    is_traced,
+    masked,
+    saveable,
+)
 from ._trace import Trace, with_loop
 
 _TOLERANCES = {4: 1e-5, 8: 1e-12}  # By the bytes in a float.
@@ -34,30 +40,19 @@ def _largest(batches: Any) -> Array:
 class FixedPoint(Trace):
     body: Para
     loop: Space
-    tolerance: float | None = None
-    max_steps: int = 500
-    damping: float = 0.0
+    tolerance: Annotated[float | None, Real(1e-30, 1, what="tolerance")] = None
+    max_steps: Annotated[int, Whole(1, 2**31 - 1, what="max_steps")] = 500
+    damping: Annotated[float, Real(below=1, what="damping")] = 0.0
     name: str = "fixed_point"
+    when = "until it settles"
 
-    def __post_init__(self) -> None:
-        dom, cod = self._ends()
-        if self.tolerance is not None:
-            tolerance = real_number(self.tolerance, "tolerance", least=1e-30, below=1)
-            object.__setattr__(self, "tolerance", tolerance)
-        if whole_number(self.max_steps, "max_steps", 1) >= 2**31:
-            raise ValueError(f"max_steps must be under 2**31; got {self.max_steps}")
-        object.__setattr__(self, "max_steps", int(self.max_steps))
-        object.__setattr__(self, "damping", real_number(self.damping, "damping", below=1))
-        object.__setattr__(self, "dom", dom)
-        object.__setattr__(self, "cod", cod)
-
-    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
+    def forward(self, state: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Tree]:
         if not len(self.loop):
-            return self.run(state, inputs, (), batch)[0]
-        solution, solved = _solve(self, batch, state, inputs)
-        outputs = self.run(state, inputs, solution, batch)[0]
+            return self.run(state, inputs, batch)
+        solution, solved = _solve(self, state, inputs, batch)
+        outputs, _, buffers = self.turn(state, inputs, solution, batch)
         # The body might hide a NaN in its state, so the outputs are marked too.
-        return tuple(jax.tree.map(lambda y: _unless(y, solved), outputs))
+        return tuple(jax.tree.map(lambda y: _unless(y, solved), outputs)), buffers
 
     def iterate(
         self, function: Callable[[Batches], Batches], batch: Batch, what: str
@@ -107,22 +102,23 @@ def _unless(values: Array, solved: Array) -> Array:
     return masked(values, solved, np.nan) if values.dtype.kind == "f" else values
 
 
-def _forward(box: FixedPoint, batch: Batch, weights: Tree, inputs: Batches) -> tuple[Tree, Tree]:
-    found = box.iterate(lambda s: box.run(weights, inputs, s, batch)[1], batch, "the fixed point")
-    return found, (weights, inputs, found[0])
+def _forward(box: FixedPoint, weights: Tree, inputs: Batches, batch: Batch) -> tuple[Tree, Tree]:
+    found = box.iterate(lambda s: box.turn(weights, inputs, s, batch)[1], batch, "the fixed point")
+    return found, (batch, weights, inputs, found[0])
 
 
-def _backward(box: FixedPoint, batch: Batch, kept: Tree, slopes: Tree) -> tuple[Tree, Batches]:
-    _, pullback = jax.vjp(lambda p, a, s: box.run(p, a, s, batch)[1], *kept)
+def _backward(box: FixedPoint, residual: Tree, slopes: Tree) -> tuple[Tree, Batches, None]:
+    batch, *kept = residual
+    _, pullback = jax.vjp(lambda p, a, s: box.turn(p, a, s, batch)[1], *kept)
     total, _ = box.iterate(
         lambda u: tuple(map(jnp.add, slopes[0], pullback(u)[2])), batch, "the fixed point's slope"
     )
-    return pullback(total)[:2]
+    return *pullback(total)[:2], None
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _solve(box: FixedPoint, batch: Batch, weights: Tree, inputs: Batches) -> tuple[Batches, Array]:
-    return _forward(box, batch, weights, inputs)[0]
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _solve(box: FixedPoint, weights: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Array]:
+    return _forward(box, weights, inputs, batch)[0]
 
 
 _solve.defvjp(_forward, _backward)

@@ -1,19 +1,13 @@
 """Reshaping, layer normalisation and dropout."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._category.arrays import Tree, real_number
-from .._category.boxes import Batch, Function
-from .._category.layers import shapes
-from .._category.para import Para
-from .._category.registry import saveable
-from .._category.spaces import R
-from .._category.values import Batches
+from ..protocol import Batch, Batches, Function, Para, R, Real, Tree, real_number, saveable, shapes
 
 
 def _real_wire(space: Any, what: str) -> R:
@@ -86,35 +80,33 @@ def layer_norm(space: R, epsilon: float = 1e-5, *, name: str = "layer_norm") -> 
 @saveable("para.dropout")
 @dataclass(frozen=True)
 class Dropout(Function):
-    """Its parameter is a Threefry key: the seed, and the number of steps taken."""
+    """Its one buffer is a Threefry key: the seed, and the number of steps taken."""
 
     dom: R
-    rate: float
+    rate: Annotated[float, Real(below=1, what="dropout's rate")]
     name: str = "dropout"
+    buffer_keys = ("key",)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "cod", _real_wire(self.dom, "dropout"))
-        object.__setattr__(self, "rate", real_number(self.rate, "dropout's rate", below=1))
+    def derive(self) -> dict[str, Any]:
+        return {"cod": _real_wire(self.dom, "dropout")}
 
     def init(self, seed: int) -> Tree:
         return {"key": np.array([seed, 0], np.uint32)}
 
-    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
+    def forward(self, state: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Tree]:
+        later = {"key": state["key"] + np.array([0, 1], np.uint32)}
         if not batch.training or not self.rate:
-            return inputs
+            return inputs, later
         key = jax.random.wrap_key_data(jnp.asarray(state["key"], np.uint32), impl="threefry2x32")
         # Bits, not floats, so that the mask is the same in every precision.
         kept = jax.random.bits(key, inputs[0].shape, np.uint32) >= np.uint32(self.rate * 2**32)
-        return (jnp.where(kept, inputs[0] / (1 - self.rate), 0),)
-
-    def move(self, weights: Tree, step: Tree) -> Tree:
-        return {"key": weights["key"] + np.array([0, 1], np.uint32)}
+        return (jnp.where(kept, inputs[0] / (1 - self.rate), 0),), later
 
 
 def dropout(space: R, rate: float, *, name: str = "dropout") -> Para:
     """In training, zero each entry with probability `rate` and divide the rest by 1 - rate.
 
-    It is the identity when predicting or frozen. Its random state is its parameter, which each
+    It is the identity when predicting or frozen. Its random state is a buffer, which each
     update advances (Srivastava et al., 2014).
     """
     return Para.of(Dropout(space, rate, name))

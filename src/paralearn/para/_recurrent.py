@@ -4,18 +4,31 @@ T steps are T tied copies of the body, so L gives backpropagation through time.
 """
 
 from dataclasses import dataclass
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._category.arrays import Array, Tree, is_float, whole_number
-from .._category.boxes import Batch, Function
-from .._category.para import Para
-from .._category.registry import saveable
-from .._category.spaces import R, Space
-from .._category.values import Batches
-from ._sequences import Padded, Seq, masked, resized, same_lengths
+from ..protocol import (
+    Array,
+    Batch,
+    Batches,
+    Function,
+    Padded,
+    Para,
+    R,
+    Seq,
+    Space,
+    Tree,
+    Whole,
+    is_float,
+    masked,
+    resized,
+    row_mean,
+    same_lengths,
+    saveable,
+)
 from ._trace import Trace, with_loop
 
 
@@ -24,19 +37,17 @@ from ._trace import Trace, with_loop
 class DelayedTrace(Trace):
     body: Para
     loop: Space
-    truncate: int | None = None
+    truncate: Annotated[int | None, Whole(1, what="truncate")] = None
     name: str = "delayed_trace"
+    when = "to the next step"
 
-    def __post_init__(self) -> None:
-        dom, cod = self._ends()
-        if not len(dom):
+    def derive(self) -> dict[str, Any]:
+        trace = super().derive()
+        if not len(trace["dom"]):
             raise ValueError("a delayed trace needs an input besides its state, to set its length")
-        if self.truncate is not None:
-            object.__setattr__(self, "truncate", whole_number(self.truncate, "truncate", 1))
-        object.__setattr__(self, "dom", Space.of([Seq(wire) for wire in dom]))
-        object.__setattr__(self, "cod", Space.of([Seq(wire) for wire in cod]))
+        return trace | {end: Space.of([Seq(wire) for wire in trace[end]]) for end in ("dom", "cod")}
 
-    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
+    def forward(self, state: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Tree]:
         lengths, mask = inputs[0].lengths, inputs[0].mask
         steps = mask.shape[1]
         # Past its end, a row repeats its last step. The body then never meets padding, where it
@@ -45,22 +56,25 @@ class DelayedTrace(Trace):
             masked(jnp.asarray(resized(x.values, steps)), mask, _last(x)[:, None]) for x in inputs
         )
 
-        def step(loop: Batches, now: tuple[Array, Batches]) -> tuple[Batches, Batches]:
+        def step(loop: Batches, now: tuple[Array, Batches]) -> tuple[Batches, Tree]:
             t, items = now
             if self.truncate and self.truncate < steps:
                 cut = t % self.truncate == 0
                 loop = tuple(jnp.where(cut, jax.lax.stop_gradient(s), s) for s in loop)
-            outputs, new = self.run(state, items, loop, batch)
+            outputs, new, buffers = self.turn(state, items, loop, batch)
             pairs = zip(new, loop, strict=True)
-            return tuple(masked(s, t + 1 < lengths, old) for s, old in pairs), outputs
+            return tuple(masked(s, t + 1 < lengths, old) for s, old in pairs), (outputs, buffers)
 
         timeline = jnp.arange(steps), tuple(x.swapaxes(0, 1) for x in filled)
-        _, outputs = jax.lax.scan(step, self.zeros(batch), timeline)
+        _, (outputs, buffers) = jax.lax.scan(step, self.zeros(batch), timeline)
         found = [masked(y.swapaxes(0, 1), mask) for y in outputs]
         for other in inputs[1:]:
             same = same_lengths(inputs[0], other, "its inputs have {} and {} steps in one row")
             found = [masked(y, same, np.nan) if is_float(y) else y for y in found]
-        return tuple(Padded(y, lengths) for y in found)
+        # The steps are tied uses, so buffers move to their mean.
+        live = mask.sum(axis=0)
+        buffers = jax.tree.map(lambda x: row_mean(x, live) if is_float(x) else x[0], buffers)
+        return tuple(Padded(y, lengths) for y in found), buffers
 
 
 def delayed_trace(

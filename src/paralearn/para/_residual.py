@@ -1,12 +1,7 @@
 """Skip connections, from the bimonoid (Proposition 5.1)."""
 
-from .._category.faults import CompositionError
-from .._category.para import Para
-from .._category.spaces import Space
-from .._category.wiring import Wiring, identity
-from ._generators import add, copy
+from ..protocol import CompositionError, Para, Seq, Space, Wiring, add, copy, identity
 from ._recurrent import each
-from ._sequences import Seq
 
 
 def residual(f: Para, shortcut: Para | None = None) -> Para:
@@ -34,4 +29,4 @@ def _sum(space: Space) -> Para:
     for i, wire in enumerate(space):
         plus = each(add(wire.item)) if isinstance(wire, Seq) else add(wire)
         sums.extend(wiring.add(plus, *wiring.inputs[i :: len(space)]))
-    return Para.of(wiring.finish(*sums)._graph)
+    return Para.of(wiring.finish(*sums).graph)

@@ -1,85 +1,39 @@
 """What the two traces share (Section 7.5): a box that holds f: A ⊗ S → B ⊗ S."""
 
-from typing import Any
+from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 
-from .._category import parameters
-from .._category.arrays import Array, Tree, floats
-from .._category.boxes import Batch, Function
-from .._category.para import Para
-from .._category.spaces import R, Space, as_space
-from .._category.values import Batches
-from .._category.wiring import identity
+from ..protocol import Batch, Batches, Inside, Nested, Para, R, Space, Tree, as_space, identity
 
 
-class Trace(Function):
-    """Its parameter is its body's, by part name. `loop` is S, the last wires at each end."""
+class Trace(Nested):
+    """`loop` is S, the last wires at each end of the body. `dom` and `cod` are A and B."""
 
-    body: Para
     loop: Space
+    #: When the loop is taken, for pictures.
+    when: ClassVar[str]
 
-    def _ends(self) -> tuple[Space, Space]:
-        """A and B, once the fields are checked."""
+    def derive(self) -> dict[str, Any]:
         _check(self.body, self.loop)
-        if not self.body._graph.traceable:
-            raise TypeError(f"a trace's body must be traceable; got {self.body!r}")
+        nested = super().derive()
         dom, cod = (_without(end, self.loop) for end in (self.body.dom, self.body.cod))
         if (dom @ self.loop, cod @ self.loop) != (self.body.dom, self.body.cod):
             raise ValueError(f"the wires of {self.body!r} do not end in {self.loop}")
-        object.__setattr__(self, "stateless", not self.body._graph.owners)
-        nodes = (node for node in self.body._graph.nodes if not node.box.stateless)
-        layers = [node.box for node in nodes if floats(node.box.template())]
-        deep = len(self.loop) or len(layers) > 1 or any(getattr(x, "deep", 0) for x in layers)
-        object.__setattr__(self, "deep", bool(deep))
-        return dom, cod
+        return nested | {"dom": dom, "cod": cod, "deep": nested["deep"] or bool(len(self.loop))}
 
-    def run(
+    def turn(
         self, weights: Tree, inputs: Batches, loop: Batches, batch: Batch
-    ) -> tuple[Batches, Batches]:
-        """The body's outputs on B, and on S."""
-        params = {
-            key: jax.lax.stop_gradient(weights[key]) if node.frozen else weights[key]
-            for key, node in self.body._graph.owners.items()
-        }
-        outputs = self.body.implement_batch(params, (*inputs, *loop), batch)
-        return outputs[: len(self.cod)], outputs[len(self.cod) :]
+    ) -> tuple[Batches, Batches, Tree]:
+        """Once round the loop: the body's outputs on B and on S, and its next buffers."""
+        outputs, buffers = self.run(weights, (*inputs, *loop), batch)
+        return outputs[: len(self.cod)], outputs[len(self.cod) :], buffers
 
     def zeros(self, batch: Batch) -> Batches:
         return tuple(jnp.zeros((batch.rows, *wire.shape), batch.dtype) for wire in self.loop)
 
-    def init(self, seed: int) -> Tree:
-        return self.body.init(seed)
-
-    def template(self) -> Tree:
-        return parameters.templates(self.body._graph)
-
-    def flaw(self, state: Tree) -> str | None:
-        for key, node in self.body._graph.owners.items():
-            if flaw := node.box.flaw(state[key]):
-                return f"{flaw}, in {key!r}"
-        return None
-
-    def tangent(self, weights: Tree, gradient: Tree) -> Tree:
-        return gradient | {
-            key: box.tangent(weights[key], gradient[key]) for key, box in self._learning.items()
-        }
-
-    def move(self, weights: Tree, step: Tree) -> Tree:
-        return weights | {
-            key: box.move(weights[key], step[key]) for key, box in self._learning.items()
-        }
-
-    @property
-    def _learning(self) -> dict[str, Any]:
-        return {key: node.box for key, node in self.body._graph.owners.items() if not node.frozen}
-
-    def to_vector(self, state: Tree) -> Array:
-        return parameters.to_vector(self.body._graph, state)
-
-    def from_vector(self, state: Tree, vector: Array) -> Tree:
-        return parameters.fill(self.body._graph, state, vector)
+    def diagram_inside(self) -> Inside:
+        return Inside(self.body, len(self.loop), self.when)
 
 
 def _check(f: Any, loop: Any) -> None:
@@ -112,4 +66,4 @@ def with_loop(f: Para, loop: Space) -> Para:
     """f, with its vector wires joined and split so that each end finishes with `loop`."""
     _check(f, loop)
     dom, cod = (identity(_without(end, loop) @ loop) for end in (f.dom, f.cod))
-    return Para.of((dom >> f >> cod)._graph)
+    return Para.of((dom >> f >> cod).graph)

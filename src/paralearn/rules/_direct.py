@@ -8,19 +8,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._category import arrays
-from .._category.arrays import Array, Tree
-from .._category.backprop import Backprop
-from .._category.boxes import Batch, Function, Part, Regroup
-from .._category.errors import Error
-from .._category.graph import Graph, Node
-from .._category.layers import draw_weights, shapes
-from .._category.learn import Learner
-from .._category.messages import Feedback, Message, Slope
-from .._category.para import Para
-from .._category.registry import saveable
-from .._category.spaces import Space, Wire, as_space
-from .._category.values import Batches, join
+from ..protocol import (
+    Array,
+    Backprop,
+    Batch,
+    Batches,
+    Editor,
+    Error,
+    Feedback,
+    Function,
+    Graph,
+    Learner,
+    Message,
+    Para,
+    Part,
+    Regroup,
+    Slope,
+    Space,
+    Tree,
+    Wire,
+    as_space,
+    draw_weights,
+    floats,
+    join,
+    saveable,
+    shapes,
+)
 from ._layer import Layer
 from ._rule import Rule, Ruled
 
@@ -39,12 +52,12 @@ class DirectFeedback(Rule):
 
     def __call__(self, f: Para) -> Learner:
         plain = super().__call__(f)
-        layers = [isinstance(n.box, Ruled) and n.box.rule is self for n in plain._graph.nodes]
+        layers = [isinstance(n.box, Ruled) and n.box.rule is self for n in plain.graph.nodes]
         # Backprop puts any boxes of its own in front.
-        tapped = _with_taps(f._graph, layers[len(layers) - len(f._graph.nodes) :])
+        tapped = _with_taps(f.graph, layers[len(layers) - len(f.graph.nodes) :])
         if len(tapped.outputs) == len(f.cod):
             return plain
-        graph = Backprop.__call__(self, Para.of(tapped))._graph
+        graph = Backprop.__call__(self, Para.of(tapped)).graph
         return Learner.of(_with_last_part(graph, len(f.cod), self.error))
 
 
@@ -55,6 +68,7 @@ class Tap(Function):
 
     dom: Wire
     name = "tap"
+    drawn_as = "copy"
     stateless = True
 
     def __post_init__(self) -> None:
@@ -73,7 +87,8 @@ class Broadcast(Part):
     hidden: Space
     reads: Error
     name = "direct_feedback"
-    traceable = True
+    learns_by = "random feedback"
+    traceable = uses_weights = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.reads, Error):
@@ -110,7 +125,7 @@ class Broadcast(Part):
 def _is_real(wire: Wire, name: str) -> bool:
     """Whether the wire carries one real array, as opposed to whole numbers."""
     sample: Any = wire.sample(np.random.default_rng(0), 1, np.float32)
-    if sample is not None and not arrays.floats(sample):
+    if sample is not None and not floats(sample):
         return False
     if getattr(sample, "shape", None) != (1, *wire.shape):
         raise ValueError(
@@ -122,31 +137,23 @@ def _is_real(wire: Wire, name: str) -> bool:
 
 def _with_taps(graph: Graph, layers: Sequence[bool]) -> Graph:
     """Copy the inputs of the nodes marked in `layers` to further outputs."""
-    wires, nodes, taps = list(graph.wires), list[Node](), []
-    places = {-1: -1}
+    editor = Editor(graph)
     for i, node in enumerate(graph.nodes):
-        inputs = list(node.inputs)
-        for j, w in enumerate(node.inputs if layers[i] else ()):
-            if _is_real(wires[w], graph.names[i]):
-                inputs[j], tap = len(wires), len(wires) + 1
-                wires += [wires[w]] * 2
-                nodes.append(Node(Tap(wires[w]), (w,), (inputs[j], tap), node.group))
-                taps.append(tap)
-        places[i] = len(nodes)
-        nodes.append(node._replace(inputs=tuple(inputs), owner=places[node.owner]))
-    outputs = (*graph.outputs, *taps)
-    return Graph(tuple(wires), tuple(nodes), graph.groups, graph.inputs, outputs)
+        for w in node.inputs if layers[i] else ():
+            if _is_real(graph.wires[w], graph.names[i]):
+                taps = editor.splice(Tap(graph.wires[w]), [w], before=i)
+                editor.outputs.extend(taps)
+    return editor.finish()
 
 
 def _with_last_part(graph: Graph, count: int, error: Error) -> Graph:
     """End the taps, which follow the first `count` outputs."""
     outputs, taps = graph.outputs[:count], graph.outputs[count:]
     # An error spans a wire as its producer declared it, so the last joins and splits come after.
-    declared, late = set(outputs), set()
-    for i, node in reversed(list(enumerate(graph.nodes))):
+    declared = set(outputs)
+    for node in reversed(graph.nodes):
         if isinstance(node.box, Regroup) and declared.issuperset(node.outputs):
             declared = declared.difference(node.outputs).union(node.inputs)
-            late.add(i)
     # A wire that no part touches is read by whatever comes in front, so it stays bare.
     ends = [
         w
@@ -156,17 +163,7 @@ def _with_last_part(graph: Graph, count: int, error: Error) -> Graph:
     if not ends:
         raise ValueError("direct feedback needs an output of real numbers to take its slope from")
     cod, hidden = (Space.of([graph.wires[w] for w in some]) for some in (ends, taps))
-    new = {w: len(graph.wires) + i for i, w in enumerate(ends)}
-
-    def renamed(wires: Sequence[int]) -> tuple[int, ...]:
-        return tuple(new.get(w, w) for w in wires)
-
-    early = [i for i in range(len(graph.nodes)) if i not in late]
-    places = {-1: -1} | {i: place for place, i in enumerate(early)}
-    first, final = ([graph.nodes[i] for i in some] for some in (early, sorted(late)))
-    nodes = (
-        *(node._replace(owner=places[node.owner], team=places[node.team]) for node in first),
-        Node(Broadcast(cod, hidden, error), (*ends, *taps), tuple(new.values())),
-        *(node._replace(inputs=renamed(node.inputs)) for node in final),
-    )
-    return Graph((*graph.wires, *cod.wires), nodes, graph.groups, graph.inputs, renamed(outputs))
+    editor = Editor(graph)
+    del editor.outputs[count:]
+    editor.splice(Broadcast(cod, hidden, error), ends, taps)
+    return editor.finish()

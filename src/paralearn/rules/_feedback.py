@@ -6,12 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._category import arrays, parameters
-from .._category.arrays import Array, Tree
-from .._category.boxes import Function
-from .._category.gradient import trained
-from .._category.registry import saveable
-from .._category.values import Batches
+from ..protocol import Array, Batches, Function, Tree, saveable, shapes_of
 from ._layer import Layer
 from ._rule import Rule
 
@@ -33,12 +28,12 @@ def random_weights(function: Function, seed: int) -> Tree:
             return drawn * (1 + unit / 2)
         return unit * np.sqrt(3 * np.mean(drawn**2))
 
-    starts = (trained(function.init(s)) for s in (seed, int(rng.integers(2**31))))
+    starts = (function.trainable(function.init(s)) for s in (seed, int(rng.integers(2**31))))
     return jax.tree.map(choose, *starts)
 
 
 def weight_shapes(function: Function) -> Tree:
-    return parameters.shapes_of(trained(function.template()))
+    return shapes_of(function.trainable(function.template()))
 
 
 @saveable("rule.feedback_alignment")
@@ -76,6 +71,6 @@ class SignSymmetry(Rule):
 
     def request(self, layer: Layer) -> Batches:
         def signs(weights: Array, scale: Array) -> Array:
-            return scale * jnp.sign(weights) if arrays.is_float(weights) else None
+            return scale * jnp.sign(weights) if scale is not None else None
 
         return layer.transpose(jax.tree.map(signs, layer.weights, layer.state["scale"]))

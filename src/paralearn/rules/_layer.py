@@ -5,11 +5,7 @@ from typing import Any
 
 import jax
 
-from .._category import arrays
-from .._category.arrays import Tree
-from .._category.boxes import Batch, Function
-from .._category.layers import Dense
-from .._category.values import Batches
+from ..protocol import Batch, Batches, Dense, Function, Tree, as_dtype, filled, pull_back, weighted
 
 
 @dataclass(frozen=True)
@@ -31,9 +27,9 @@ class Layer:
 
     def implement(self, weights: Tree, inputs: Batches) -> Batches:
         """The box's outputs. Where `weights` has None, the box's own are used."""
-        whole = jax.tree.map(lambda own, w: own if w is None else w, self.weights, weights)
-        outputs = self.function.implement(whole, tuple(inputs), self.batch)
-        return tuple(arrays.cast(tuple(outputs), self.batch.dtype))
+        whole, told = filled(self.weights, weights), self.batch.told(self.function)
+        outputs = self.function.implement(whole, tuple(inputs), told)
+        return tuple(as_dtype(tuple(outputs), self.batch.dtype))
 
     def transpose(self, weights: Tree, slopes: Batches | None = None) -> Batches:
         """The slopes carried back to the inputs, as if the box had these weights.
@@ -41,15 +37,17 @@ class Layer:
         For a dense box this is `slopes @ weights["W"].T`.
         """
         _, pullback = jax.vjp(lambda inputs: self.implement(weights, inputs), self.inputs)
-        return tuple(pullback(self.slopes if slopes is None else tuple(slopes))[0])
+        slopes = self.slopes if slopes is None else tuple(slopes)
+        both = pull_back(self.function, lambda s: (None, *pullback(s)), slopes, self.batch.weights)
+        return tuple(both[1])
 
     def gradient(self, slopes: Batches | None = None) -> Tree:
-        """The slopes carried to the weights, and averaged over rows.
+        """The slopes carried to the weights, and averaged over rows by their weights.
 
         For a dense box's W this is `inputs.T @ slopes / rows`.
         """
-        slopes = self.slopes if slopes is None else tuple(slopes)
-        numbers = jax.tree.map(lambda w: w if arrays.is_float(w) else None, self.weights)
+        slopes = weighted(self.slopes if slopes is None else tuple(slopes), self.batch.weights)
+        numbers = self.function.trainable(self.weights)
         _, pullback = jax.vjp(lambda weights: self.implement(weights, self.inputs), numbers)
         (total,) = pullback(slopes)
         if type(self.function) is Dense and self.batch.rows > 1:

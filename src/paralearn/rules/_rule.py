@@ -1,30 +1,39 @@
 """`Rule`, the base of every rule, and the part that it makes of each layer."""
 
 import dataclasses
-import functools
-import operator
 import warnings
 from collections.abc import Sequence
 from dataclasses import InitVar, dataclass
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import jax
 import numpy as np
 
-from .._category import arrays, parameters
-from .._category.arrays import Array, Tree
-from .._category.backprop import Backprop
-from .._category.boxes import Batch, Function, Part
-from .._category.errors import Alpha
-from .._category.gradient import Gradient, trained
-from .._category.graph import Graph
-from .._category.learn import Learner
-from .._category.messages import Feedback, Message
-from .._category.optimizers import StepSize
-from .._category.para import Para
-from .._category.registry import saveable
-from .._category.sweep import like
-from .._category.values import Batches
+from ..optimizers import StepSize
+from ..protocol import (
+    Alpha,
+    Backprop,
+    Batch,
+    Batches,
+    Feedback,
+    Function,
+    Gradient,
+    Graph,
+    Learner,
+    Message,
+    Para,
+    Part,
+    Tree,
+    as_dtype,
+    conform_state,
+    consensus,
+    floats,
+    mismatch,
+    precision,
+    saveable,
+    templates,
+    to_host,
+)
 from ._layer import Layer
 
 
@@ -44,8 +53,12 @@ class Rule(Backprop):
     alpha: InitVar[Alpha] = None
     input_error: Any = None
     optimizer: Any = "sgd"
+    #: Say so if your own `gradient` and `update` honour `layer.batch.weights`.
+    uses_weights: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
+        if vars(cls).keys() & {"gradient", "update"} and "uses_weights" not in vars(cls):
+            cls.uses_weights = False
         # Equal rules share compiled code, so a setting that equality cannot see would be lost.
         if "__init__" in vars(cls):
             raise TypeError(
@@ -81,14 +94,14 @@ class Rule(Backprop):
     def __call__(self, f: Para) -> Learner:
         learner = super().__call__(f)
         if type(self).request is not Rule.request:
-            _announce_depth(f._graph, type(self).__name__)
+            _announce_depth(f.graph, type(self).__name__)
         return learner
 
     def part(self, function: Function) -> Part:
         if function.stateless:
             return super().part(function)
         # A state with nothing to train, such as dropout's, gets the exact rule.
-        rule = self if arrays.floats(function.template()) else Rule()
+        rule = self if floats(function.trainable(function.template())) else Rule()
         return Ruled(function, self.step, self.optimizer, self.error, rule=rule)
 
 
@@ -98,9 +111,9 @@ class OneLayerWarning(UserWarning):
 
 def _announce_depth(graph: Graph, rule: str) -> None:
     """Inside a box the gradient is exact, which must not pass for the rule's own work."""
-    templates = parameters.templates(graph)
+    shapes = templates(graph)
     for name, key, node in zip(graph.names, graph.keys, graph.nodes, strict=True):
-        weights = arrays.floats(templates[key]) if key is not None and not node.frozen else []
+        weights = floats(shapes[key]) if key is not None and not node.frozen else []
         if weights and cast(Function, node.box).deep:
             raise ValueError(
                 f"{rule} cannot reach between the layers inside {name!r}, and would only "
@@ -115,14 +128,6 @@ def _announce_depth(graph: Graph, rule: str) -> None:
             )
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class _Mode:
-    """Takes `Batch` through a residual, which may hold only arrays."""
-
-    batch: Batch
-
-
 @saveable("rule.layer")
 @dataclass(frozen=True)
 class Ruled(Gradient):
@@ -130,36 +135,36 @@ class Ruled(Gradient):
 
     rule: Rule = dataclasses.field(kw_only=True)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not isinstance(self.rule, Rule) or self.stateless:
-            raise TypeError(f"{self.name!r} needs weights and a Rule; got {self.rule!r}")
+    def derive(self) -> dict[str, Any]:
+        if not isinstance(self.rule, Rule) or self.function.stateless:
+            raise TypeError(f"{self.function.name!r} needs weights and a Rule; got {self.rule!r}")
+        return super().derive() | {"uses_weights": self.rule.uses_weights}
 
     def init(self, seed: int) -> Tree:
         # The weights are those that Backprop starts from, and the rule's draws are independent.
         other = int(np.random.default_rng([seed, 1]).integers(2**31))
         state, own = super().init(seed), self.rule.init(self.function, other)
-        return {**state, "rule": arrays.to_host(arrays.cast(own, parameters.precision(state)))}
+        return {**state, "rule": to_host(as_dtype(own, precision(state)))}
 
     def template(self) -> Tree:
         return {**super().template(), "rule": self.rule.template(self.function)}
 
     def forward(self, state: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
-        return self.implement(state, inputs, batch), (inputs, _Mode(batch))
+        return self.implement(state, inputs, batch), (inputs, batch)
 
     def backward(
         self, state: Tree, residual: Any, feedback: Feedback
     ) -> tuple[Tree, Sequence[Message]]:
-        inputs, mode = residual
-        slopes = arrays.cast(feedback.slopes, feedback.dtype)
+        inputs, batch = residual
+        slopes = as_dtype(feedback.slopes, feedback.dtype)
         weights, own = state["weights"], state["rule"]
-        layer = Layer(self.function, weights, own, inputs, feedback.outputs, slopes, mode.batch)
+        layer = Layer(self.function, weights, own, inputs, feedback.outputs, slopes, batch)
         change, messages = None, []
         if feedback.wants_update:
             gradient = self.rule.gradient(layer)
-            if problem := parameters.mismatch(gradient, trained(weights)):
+            if problem := mismatch(gradient, self.function.trainable(weights)):
                 raise ValueError(f"its rule's gradient {problem}")
-            change = gradient, like(own, self.rule.update(layer))
+            change = gradient, conform_state(own, self.rule.update(layer))
         if feedback.wants_request:
             sent = self.rule.request(layer)
             if not isinstance(sent, tuple | list) or len(sent) != len(inputs):
@@ -169,8 +174,8 @@ class Ruled(Gradient):
             messages = self.messages(inputs, tuple(sent))
         return change, messages
 
-    def _gradient(self, weights: Tree, changes: Sequence[Tree]) -> Tree:
-        return super()._gradient(weights, [gradient for gradient, _ in changes])
+    def gradient(self, weights: Tree, changes: Sequence[Tree]) -> Tree:
+        return super().gradient(weights, [gradient for gradient, _ in changes])
 
     def apply(self, state: Tree, changes: Sequence[Tree]) -> Tree:
         return self.settle(super().apply(state, changes), changes)
@@ -178,17 +183,17 @@ class Ruled(Gradient):
     def settle(self, state: Tree, changes: Sequence[Tree]) -> Tree:
         """`state` with the rule's own moved on, by the mean of what its tied uses propose."""
 
-        def merge(old: Array, *new: Array) -> Array:
-            if len(new) == 1 or not arrays.is_float(old):
-                return new[0]
-            return old + functools.reduce(operator.add, (x - old for x in new)) / len(new)
-
         if not changes:
             return state
-        return {**state, "rule": jax.tree.map(merge, state["rule"], *(own for _, own in changes))}
+        return {
+            **state,
+            "rule": jax.tree.map(
+                lambda old, *new: consensus(old, new), state["rule"], *(own for _, own in changes)
+            ),
+        }
 
-    def apply_team(self, members: Sequence[tuple[Part, Tree, Sequence[Tree]]]) -> Sequence[Tree]:
-        states = super().apply_team(members)
+    def apply_coupled(self, members: Sequence[tuple[Part, Tree, Sequence[Tree]]]) -> Sequence[Tree]:
+        states = super().apply_coupled(members)
         return [
             cast(Ruled, part).settle(state, changes)
             for (part, _, changes), state in zip(members, states, strict=True)

@@ -6,12 +6,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._category import arrays
-from .._category.arrays import Array, Tree, real_number, whole_number
-from .._category.boxes import Function
-from .._category.errors import Alpha
-from .._category.registry import saveable
-from .._category.values import Batches
+from ..protocol import (
+    Alpha,
+    Array,
+    Batches,
+    Function,
+    Tree,
+    floats,
+    is_float,
+    real_number,
+    saveable,
+    take,
+    whole_number,
+)
 from ._feedback import random_weights, weight_shapes
 from ._layer import Layer
 from ._rule import Rule
@@ -58,13 +65,13 @@ class TargetPropagation(Rule):
 
     def update(self, layer: Layer) -> Tree:
         inverse, key = layer.state["inverse"], layer.state["key"]
-        if arrays.floats(layer.inputs):
+        if floats(layer.inputs):
             inverse = self._fit(layer, inverse, key)
         return {"inverse": inverse, "key": key + np.array([0, 1], np.uint32)}
 
     def _fit(self, layer: Layer, inverse: Tree, key: Array) -> Tree:
         rows = min(self.probes, layer.batch.rows)
-        inputs, outputs = arrays.take((layer.inputs, layer.outputs), slice(rows))
+        inputs, outputs = take((layer.inputs, layer.outputs), slice(rows))
         layer = replace(layer, inputs=inputs, batch=layer.batch._replace(rows=rows))
         nudges, noise = _random_signs(key, (inputs, outputs))
         moved = jax.tree.map(lambda a, d: a if d is None else a + _NUDGE * d, inputs, nudges)
@@ -77,7 +84,7 @@ class TargetPropagation(Rule):
         changes = jax.tree.map(difference, outputs, layer.implement(layer.weights, moved), noise)
 
         def misses(weights: Tree) -> list[Array]:
-            pairs = arrays.floats(layer.transpose(weights, changes)), arrays.floats(nudges)
+            pairs = floats(layer.transpose(weights, changes)), floats(nudges)
             return [found - nudge for found, nudge in zip(*pairs, strict=True)]
 
         # A line search sets the step, so that no rate depends on the box's size or scale.
@@ -99,13 +106,13 @@ def _square(tree: Tree) -> Array:
 def _random_signs(key: Array, tree: Tree) -> Tree:
     """±1 for each float of `tree`, and None for its other arrays. Each costs one random bit."""
     leaves, structure = jax.tree.flatten(tree)
-    count = sum(x.size for x in arrays.floats(leaves))
+    count = sum(x.size for x in floats(leaves))
     source = jax.random.wrap_key_data(jnp.asarray(key, np.uint32), impl="threefry2x32")
     words = jax.random.bits(source, (-(-count // 32), 1), np.uint32)
     bits = ((words >> np.arange(32, dtype=np.uint32)[None]) & 1).ravel()
     signs: list[Array] = []
     for x in leaves:
-        if arrays.is_float(x):
+        if is_float(x):
             signs.append(2 * bits[: x.size].reshape(x.shape).astype(x.dtype) - 1)
             bits = bits[x.size :]
         else:

@@ -1,5 +1,6 @@
 """Dreaming, lenses and spans, open games, 2-morphisms and growth, and bounds."""
 
+from ._angles import angles
 from ._bounds import Bound, bounds
 from ._decisions import decision, payoffs
 from ._descent import safe_step
@@ -16,6 +17,7 @@ __all__ = [
     "Game",
     "Span",
     "TwoMorphism",
+    "angles",
     "bounds",
     "check_lens",
     "decision",

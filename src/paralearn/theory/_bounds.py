@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._category import arrays
-from .._category.arrays import Array, Tree
-from .._category.boxes import Batch, Regroup
+from .._base.arrays import Array, Tree
+from .._base.settings import real_number
 from .._category.gradient import Gradient
-from .._category.graph import Graph
-from .._category.parameters import Params
-from .._category.sweep import Sweep
+from .._diagram.boxes import Batch, Regroup
+from .._diagram.checked import CheckedSweep
+from .._diagram.graph import Graph
+from .._diagram.parameters import Params
 from .._training import data as reading
 from .._training.model import Model
 from ._local_bounds import Local, local_bound
@@ -40,7 +40,7 @@ class Bound:
     def __post_init__(self) -> None:
         for name in ("lipschitz", "smoothness"):
             if getattr(self, name) != math.inf:
-                object.__setattr__(self, name, arrays.real_number(getattr(self, name), name))
+                object.__setattr__(self, name, real_number(getattr(self, name), name))
 
     def then(self, other: "Bound") -> "Bound":
         """For f >> g, where g's region holds all that f gives on its own."""
@@ -174,14 +174,14 @@ def bounds(
     """
     if not isinstance(model, Model):
         raise TypeError(f"bounds takes a Model, such as Model(f, params=p); got {model!r}")
-    radius = arrays.real_number(radius, "radius")
-    graph, dtype, params = model.learner._graph, model._trainer.dtype, model.params
+    radius = real_number(radius, "radius")
+    graph, dtype, params = model.learner.graph, model.dtype, model.params
     inputs, rows = reading.read_inputs(graph, X, dtype)
     analysis = Analysis(graph, params, given, inputs_vary=True)
     names = tuple(n for n in graph.names if n in {*analysis.kinked, *analysis.unknown})
     if analysis.unknown:
         return Bound(math.inf, math.inf, names)
-    values = Sweep(graph, eager=True).values(params, inputs, Batch(rows, dtype))
+    values = CheckedSweep(graph).values(params, inputs, Batch(rows, dtype))
     largest = [float(np.max(each)) for each in analysis.outputs(values, radius)[:2]]
     lipschitz, smoothness = (math.inf if math.isnan(each) else each for each in largest)
     return Bound(lipschitz, math.inf if names else smoothness, names)

@@ -6,9 +6,9 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .._category.arrays import whole_number
-from .._category.spaces import R, Set
-from .._category.values import pack
+from .._base.settings import whole_number
+from .._diagram.spaces import R, Set
+from .._diagram.values import pack
 from ._games import Game, refuse_too_many
 
 MOVE, PAYOFF = Set("move"), Set("payoff")

@@ -13,16 +13,17 @@ from typing import Any, NamedTuple, cast
 import jax
 import numpy as np
 
-from .._category import arrays
-from .._category.boxes import Batch, Function, Regroup
-from .._category.errors import Error, Logistic, Product, Quadratic, Scaled, Softmax
-from .._category.faults import blame
+from .._base import arrays
+from .._base.exceptions import blame
 from .._category.gradient import Gradient
-from .._category.graph import Graph
-from .._category.parameters import Params
-from .._category.sweep import Sweep
+from .._diagram.boxes import Batch, Function, Regroup
+from .._diagram.checked import CheckedSweep
+from .._diagram.error import Error, Quadratic
+from .._diagram.graph import Graph
+from .._diagram.parameters import Params
 from .._training import data as reading
 from .._training.model import Model
+from ..errors import Logistic, Product, Scaled, Softmax
 from ..para._trace import Trace
 from ._bounds import Analysis, Bound, row_norms
 from ._two_morphisms import successor
@@ -56,13 +57,13 @@ def safe_step(
     """
     if not isinstance(model, Model):
         raise TypeError(f"safe_step takes a Model, such as Model(f, params=p); got {model!r}")
-    graph, dtype, params = model.learner._graph, model._trainer.dtype, model.params
+    graph, dtype, params = model.learner.graph, model.dtype, model.params
     data = reading.read_examples(graph, X, Y, dtype)
     analysis = Analysis(graph, params, given, inputs_vary=False)
     _refuse_unbounded(analysis, params)
     curvature = max((_curvature(graph, w) for w in graph.outputs), default=0.0)
 
-    sweep, batch = Sweep(graph, eager=True), Batch(data.rows, dtype)
+    sweep, batch = CheckedSweep(graph), Batch(data.rows, dtype)
     values = dict(zip(graph.inputs, data.inputs, strict=True))
     residuals = sweep.forward(sweep.everything, params, values, batch)
     changes = sweep.backward(
@@ -141,7 +142,7 @@ def _refuse_unbounded(analysis: Analysis, params: Params) -> None:
 
 def _curves(function: Function, weights: Any) -> bool:
     if isinstance(function, Trace):
-        owners = function.body._graph.owners.items()
+        owners = function.body.graph.owners.items()
         return any(_curves(cast(Function, node.box), weights[key]) for key, node in owners)
     return type(function).move is not Function.move and bool(arrays.floats(weights))
 

@@ -6,12 +6,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._category import arrays, values
-from .._category.arrays import Array
-from .._category.boxes import Batch
-from .._category.graph import Graph
-from .._category.spaces import R, Wire
-from .._category.values import Batches
+from .._base import arrays
+from .._base.arrays import Array
+from .._base.reading import place, real_array
+from .._base.settings import real_number, whole_number
+from .._diagram import values
+from .._diagram.boxes import Batch
+from .._diagram.graph import Graph
+from .._diagram.spaces import R, Wire
+from .._diagram.values import Batches
 from .._engine.choice import shared
 from .._engine.runner import Runner
 from .._training import data as reading
@@ -45,10 +48,10 @@ def dream(
     if not isinstance(model, Model):
         raise TypeError(f"dream takes a Model, such as Model(f, params=p); got {model!r}")
     iterations, step = (
-        arrays.whole_number(iterations, "iterations"),
-        arrays.real_number(step, "step"),
+        whole_number(iterations, "iterations"),
+        real_number(step, "step"),
     )
-    graph, dtype = model.learner._graph, model._trainer.dtype
+    graph, dtype = model.learner.graph, model.dtype
     data = reading.read_examples(graph, X, Y, dtype)
     limits = _read_bounds(graph, bounds, data.inputs)
     iterate = Iteration(graph, model.params, plain=model.explain().backend == "sweep")
@@ -88,7 +91,7 @@ def _read_pair(wire: Wire, pair: Any, x: Array) -> tuple[Array, Array] | None:
     ends = []
     for end, default in zip(pair, (-np.inf, np.inf), strict=True):
         try:
-            end = arrays.real_array(default if end is None else end, x.dtype)
+            end = real_array(default if end is None else end, x.dtype)
         except ValueError as error:
             raise ValueError(f"a bound {error}") from None
         if end.shape not in ((), wire.shape, x.shape):
@@ -100,6 +103,6 @@ def _read_pair(wire: Wire, pair: Any, x: Array) -> tuple[Array, Array] | None:
     if len(outside := np.argwhere((x < low) | (x > high))):
         at = tuple(outside[0])
         raise ValueError(
-            f"X has {x[at]:g} at {arrays.place(at)}, outside its bounds [{low[at]:g}, {high[at]:g}]"
+            f"X has {x[at]:g} at {place(at)}, outside its bounds [{low[at]:g}, {high[at]:g}]"
         )
     return low, high

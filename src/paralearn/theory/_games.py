@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from .._category.arrays import whole_number
-from .._category.faults import CompositionError, blame
+from .._base.exceptions import CompositionError, blame
+from .._base.settings import whole_number
 from .._category.learn import Learner
-from .._category.spaces import Space, as_space
-from .._category.values import pack
 from .._category.wiring import identity
+from .._diagram.spaces import Space, as_space
+from .._diagram.values import pack
 from ._laws import read_tolerance, same
 from ._seams import in_parallel, in_series
 
@@ -113,7 +113,7 @@ class Game:
         def learn(p: Any, x: Any, k: Any) -> list[Any]:
             return [f.update(p, x, k(f.implement(p, x)))]
 
-        response = learn if f._graph.owners else None
+        response = learn if f.graph.owners else None
         game = Game((f.dom, f.dom), (f.cod, f.cod), f.implement, f.request, response, name=name)
         game._learner = f
         return game

@@ -10,16 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._category.arrays import Array, real_number, whole_number
+from .._base.activations import ACTIVATIONS
+from .._base.arrays import Array
+from .._base.settings import real_number, whole_number
 from .._category.gradient import Gradient
-from .._category.graph import Builder, Graph, Group, Node
-from .._category.layers import ACTIVATIONS, Activation, Dense
+from .._category.layers import Activation, Dense
 from .._category.learn import Learner
-from .._category.optimizers import SGD, Adam
-from .._category.parameters import Params
-from .._category.spaces import R
 from .._category.wiring import identity
+from .._diagram.builder import Builder
+from .._diagram.graph import Graph, Group, Node
+from .._diagram.parameters import Params
+from .._diagram.spaces import R
 from .._training.model import Model
+from ..optimizers import SGD, Adam
 from ..para import activation, add, copy, dense
 from ..para._layers import Dropout
 from ._transport import Change, transport
@@ -132,14 +135,14 @@ def deepen(model: Model, layer: str, *, frozen: bool = False) -> Growth:
     rule = replace(
         _gradient(graph.nodes[at]), reads=_gradient(graph.nodes[after]).reads, writes=None
     )
-    inner = block._graph.map(lambda box: replace(rule, function=box))  # type: ignore[arg-type]
+    inner = block.graph.map(lambda box: replace(rule, function=box))  # type: ignore[arg-type]
     new = _inserted(graph, inner, after, graph.nodes[at], bool(frozen))
     (key,) = new.owners.keys() - graph.owners.keys()
 
     def change(trees: Params, power: int) -> Params:
         eye = np.eye(space.size, dtype=np.float32) * (relu and not power)
         start = {"W": eye, "b": np.zeros(space.size, np.float32)}
-        if power == 2 and new.owners[key].team >= 0:  # It takes on a count of steps never taken.
+        if power == 2 and new.owners[key].leader >= 0:  # It takes on a count of steps never taken.
             start = {name: zeros + trees[layer][name].mean() for name, zeros in start.items()}
         return {key: start}
 
@@ -151,7 +154,7 @@ def _grown(model: Model, target: Learner, change: Change, learning: bool) -> Gro
     morphism = TwoMorphism(
         source,
         target,
-        lambda p: transport(source._graph, target._graph, p, change),
+        lambda p: transport(source.graph, target.graph, p, change),
         "learning" if learning else "function",
     )
     return Growth(morphism(model), morphism)
@@ -185,13 +188,13 @@ def _inserted(graph: Graph, inner: Graph, after: int, like: Node, frozen: bool) 
 
     for i, node in enumerate(graph.nodes):
         inputs, outputs = tuple(wires[w] for w in node.inputs), builder.fresh(node.box.cod)
-        links = {"owner": moved(node.owner), "team": moved(node.team)}
+        links = {"owner": moved(node.owner), "coupled": moved(node.leader)}
         builder.nodes.append(node._replace(inputs=inputs, outputs=outputs, **links))  # type: ignore[arg-type]
         if i == after:
             marked = inner.with_nodes(n._replace(frozen=frozen) for n in inner.nodes)
             outputs = builder.graph(marked, outputs, len(graph.groups))
             builder.nodes[i + 1 :] = [
-                n if n.box.stateless or frozen else n._replace(team=like.team)
+                n if n.box.stateless or frozen else n._replace(leader=like.leader)
                 for n in builder.nodes[i + 1 :]
             ]
         wires.update(zip(node.outputs, outputs, strict=True))
@@ -201,7 +204,7 @@ def _inserted(graph: Graph, inner: Graph, after: int, like: Node, frozen: bool) 
 def graph_of(model: Any) -> Graph:
     if not isinstance(model, Model):
         raise TypeError(f"growth takes a Model, such as Model(f, params=p); got {model!r}")
-    return model.learner._graph
+    return model.learner.graph
 
 
 def _gradient(node: Node) -> Gradient:

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import numpy as np
 
-from .._category import arrays
-from .._category.arrays import Array, Tree
-from .._category.boxes import Batch
-from .._category.faults import NonFiniteError
-from .._category.graph import Graph
-from .._category.messages import Message, Slope, as_request, as_slope, recut
-from .._category.parameters import Params
-from .._category.spaces import Wire
-from .._category.sweep import Sweep, all_finite
-from .._category.values import Batches, join
+from .._base import arrays
+from .._base.arrays import Array, Tree, all_finite
+from .._base.exceptions import NonFiniteError
+from .._diagram.boxes import Batch
+from .._diagram.checked import CheckedSweep
+from .._diagram.graph import Graph
+from .._diagram.messages import Message, Slope, as_request, as_slope, recut
+from .._diagram.parameters import Params
+from .._diagram.spaces import Wire
+from .._diagram.values import Batches, join
 from .._engine.program import Program
 from .._engine.rewrites.layered import Uneven
 from .._engine.rewrites.neurons import merge_neurons
@@ -34,7 +34,7 @@ class Goal(NamedTuple):
     step: float
 
 
-class _Requests(Sweep):
+class _Requests(CheckedSweep):
     """A sweep for requests alone.
 
     A set has no part of a step to take. So where numbers are first read from inputs that are

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._category import arrays, parameters, values
-from .._category.spaces import Space
+from .._base import arrays
+from .._base.settings import real_number
+from .._diagram import parameters, values
+from .._diagram.spaces import Space
 
 
 class Counterexample(NamedTuple):
@@ -42,7 +44,7 @@ class Laws:
 
 
 def read_tolerance(tolerance: Any) -> float | None:
-    return None if tolerance is None else arrays.real_number(tolerance, "tolerance")
+    return None if tolerance is None else real_number(tolerance, "tolerance")
 
 
 def same(x: Any, y: Any, tolerance: float | None = None) -> bool:

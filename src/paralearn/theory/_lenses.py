@@ -15,13 +15,15 @@ from typing import Any
 
 import numpy as np
 
-from .._category import arrays, parameters
-from .._category.boxes import Batch, Part
+from .._base import arrays
+from .._base.registry import saveable
+from .._base.settings import whole_number
 from .._category.learn import Learner
-from .._category.messages import Feedback, Request
-from .._category.registry import saveable
-from .._category.spaces import Set, Space, Wire
-from .._category.values import Batches
+from .._diagram import parameters
+from .._diagram.boxes import Batch, Part
+from .._diagram.messages import Feedback, Request
+from .._diagram.spaces import Set, Space, Wire
+from .._diagram.values import Batches
 from ._laws import Counterexample, Laws, draw, read_tolerance, same
 
 
@@ -137,9 +139,9 @@ def field(record: Set, key: str | int, space: Wire, *, name: str = "field") -> L
 def require_lens(f: Any, what: str) -> Learner:
     if not isinstance(f, Learner):
         raise TypeError(f"{what} must be a lens, a Learner with no parameter; got {f!r}")
-    if f._graph.owners:
+    if f.graph.owners:
         raise ValueError(
-            f"{what} is not a lens, because {next(iter(f._graph.owners))!r} has a parameter; "
+            f"{what} is not a lens, because {next(iter(f.graph.owners))!r} has a parameter; "
             "Span.of(f).right is the lens of a learner"
         )
     return f
@@ -160,7 +162,7 @@ def check_lens(
     out, which a `Set` does not allow.
     """
     require_lens(f, "check_lens's argument")
-    count, tolerance = arrays.whole_number(samples, "samples", 1), read_tolerance(tolerance)
+    count, tolerance = whole_number(samples, "samples", 1), read_tolerance(tolerance)
     rng, dtype = np.random.default_rng(seed), parameters.precision()
     starts = draw(f.dom, sources, count, rng, dtype, "sources")
     ends = draw(f.cod, views, 2 * count, rng, dtype, "views")

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._category.arrays import Array, Tree
-from .._category.boxes import Function
-from .._category.layers import Activation, Dense, Layer, Sparse
+from .._base.arrays import Array, Tree
+from .._category.bimonoid import Add, Bias, Copy, Scale
+from .._category.layers import Activation, Connections, Dense, SparseAffine
+from .._diagram.boxes import Function
 from ..para._constants import Constant
 from ..para._convolution import Conv, Pool, Windows
-from ..para._generators import Add, Bias, Copy, Linear, Scale
 from ..para._layers import Dropout, Reshape
+from ..para._linear import Linear
 
 
 class Local(NamedTuple):
@@ -44,7 +45,7 @@ def local_bound(box: Function, weights: Tree) -> Local | None:
     match box:
         case Dense():
             return Local(_spectral(weights["W"]), mixed=1.0, bias=1.0)
-        case Sparse():
+        case SparseAffine():
             return Local(_sparse_spectral(box.layer, weights["W"]), mixed=1.0, bias=1.0)
         case Conv():
             overlap, kernel = _overlap(box.windows), weights["W"].reshape(-1, box.channels)
@@ -74,7 +75,7 @@ def _spectral(matrix: Array) -> float:
     return float(np.linalg.norm(np.asarray(matrix, float), 2)) if matrix.size else 0.0
 
 
-def _sparse_spectral(layer: Layer, weights: Array) -> float:
+def _sparse_spectral(layer: Connections, weights: Array) -> float:
     """The lesser of the Frobenius norm and √(largest row sum × largest column sum)."""
     sizes = abs(np.asarray(weights, float))
     sums = (np.bincount(ends, sizes).max(initial=0) for ends in (layer.sources, layer.targets))

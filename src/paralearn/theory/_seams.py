@@ -5,12 +5,12 @@ and games pass bare requests, so they agree with the composite only if the part 
 error when it stands alone.
 """
 
-from .._category.boxes import Regroup
-from .._category.errors import Scaled
-from .._category.faults import CompositionError
+from .._base.exceptions import CompositionError
+from .._category.four_functions import FourFunctions
 from .._category.gradient import Gradient
 from .._category.learn import Learner
-from .._category.plain import Plain
+from .._diagram.boxes import Regroup
+from ..errors import Scaled
 from ._lenses import Field
 
 
@@ -19,10 +19,12 @@ def in_series(first: Learner | None, second: Learner | None) -> Learner | None:
     if first is None or second is None:
         return None
     whole = first >> second
-    graph, count = whole._graph, len(first._graph.nodes)
+    graph, count = whole.graph, len(first.graph.nodes)
     for name, node in zip(graph.names[count:], graph.nodes[count:], strict=True):
         box = node.box
-        if isinstance(box, Regroup | Plain | Field) or (isinstance(box, Gradient) and box.writes):
+        if isinstance(box, Regroup | FourFunctions | Field) or (
+            isinstance(box, Gradient) and box.writes
+        ):
             continue
         alone = box.reads.on_input() if isinstance(box, Gradient) else None
         wires = list(node.inputs)

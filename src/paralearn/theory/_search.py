@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from .._category.arrays import whole_number
+from .._base.settings import whole_number
 from .._training.model import Model
 from ._growth import Growth, Unsuited, activated, deepen, graph_of, hidden_path, widen
 from ._two_morphisms import successor
@@ -85,7 +85,7 @@ def _trials(model: Model, most: int | None) -> Iterator[tuple[str, Model]]:
 
 
 def _changes(model: Model) -> Iterator[tuple[str, Callable[[], Growth]]]:
-    graph, last = model.learner._graph, None
+    graph, last = model.learner.graph, None
     for name, node in graph.owners.items():
         if node.frozen:
             continue

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from .._category.faults import CompositionError
+from .._base.exceptions import CompositionError
 from .._category.learn import Learner
-from .._category.spaces import Set, Space
-from .._category.values import pack
 from .._category.wiring import identity
+from .._diagram.spaces import Set, Space
+from .._diagram.values import pack
 from ._laws import same
 from ._lenses import lens, require_lens
 from ._seams import in_parallel, in_series

@@ -6,11 +6,13 @@ from typing import Any, TypeAlias, cast
 import jax
 import numpy as np
 
-from .._category import arrays, parameters
-from .._category.arrays import Tree
-from .._category.gradient import Gradient, trained
-from .._category.graph import Graph
-from .._category.parameters import Params
+from .._base import arrays
+from .._base.arrays import Tree
+from .._base.states import mismatch, trained
+from .._category.gradient import Gradient
+from .._diagram import parameters
+from .._diagram.graph import Graph
+from .._diagram.parameters import Params
 
 #: Maps trees shaped like the parts' weights, by name, and returns those that it changes. The
 #: number says what they hold: 0 the weights, 1 sums of gradients, 2 sums of their squares.
@@ -30,14 +32,14 @@ def transport(source: Graph, target: Graph, p: Params, change: Change) -> Params
     weights = {key: p[key]["weights"] for key in keys}
     changed = arrays.to_host(change(weights, 0))
     touched = {*changed, *(source.owners.keys() - target.owners.keys())}
-    touched.update(*(team for team in target.teams if not touched.isdisjoint(team)))
+    touched.update(*(coupled for coupled in target.couplings if not touched.isdisjoint(coupled)))
 
     moments: dict[Any, Params] = {}
     others: dict[Any, Any] = {}
     for unit, packed in _units(source, weights, touched):
         for path, value in _fields(p[unit[0]]["optimizer"], packed)[0]:
             if _is_moment(value, packed):
-                trees = value if source.owners[unit[0]].team >= 0 else [value]
+                trees = value if source.owners[unit[0]].leader >= 0 else [value]
                 moments.setdefault(path, {}).update(zip(unit, trees, strict=True))
             else:
                 others[unit[0], path] = value
@@ -63,7 +65,7 @@ def transport(source: Graph, target: Graph, p: Params, change: Change) -> Params
                 value = old
             elif path in moments:
                 trees = tuple(moments[path][key] for key in unit)
-                value = trees if target.owners[unit[0]].team >= 0 else trees[0]
+                value = trees if target.owners[unit[0]].leader >= 0 else trees[0]
             filled.append(value)
         states = [arrays.to_host(jax.tree.unflatten(structure, filled))] + [{}] * (len(unit) - 1)
         q.update({key: {**q[key], "optimizer": s} for key, s in zip(unit, states, strict=True)})
@@ -75,16 +77,16 @@ def _units(
 ) -> Iterator[tuple[list[str], Tree]]:
     """The parts that share each optimiser's state, with their weights as it sees them."""
     for key, node in graph.owners.items():
-        if node.team < 0 and key in touched:
+        if node.leader < 0 and key in touched:
             yield [key], trained(weights[key])
-    for team in graph.teams:
-        if any(key in touched for key in team):
-            yield team, tuple(trained(weights[key]) for key in team)
+    for coupled in graph.couplings:
+        if any(key in touched for key in coupled):
+            yield coupled, tuple(trained(weights[key]) for key in coupled)
 
 
 def _is_moment(value: Tree, weights: Tree) -> bool:
     floats = all(map(arrays.is_float, jax.tree.leaves(value)))
-    return floats and not parameters.mismatch(value, weights)
+    return floats and not mismatch(value, weights)
 
 
 def _fields(state: Tree, weights: Tree) -> Any:

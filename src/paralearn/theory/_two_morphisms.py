@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .._category import arrays, parameters
-from .._category.diagram import Diagram
-from .._category.faults import CompositionError
-from .._category.gradient import trained
+from .._base.exceptions import CompositionError
+from .._base.settings import whole_number
+from .._base.states import trained
 from .._category.learn import Learner
 from .._category.para import Para
-from .._category.parameters import Params
+from .._diagram import parameters
+from .._diagram.diagram import Diagram
+from .._diagram.parameters import Params
 from .._training.model import Model
 from ._laws import Counterexample, Laws, draw, read_tolerance, same
 from ._transport import transport
@@ -82,18 +83,18 @@ class TwoMorphism:
                     f"the model is of {p.learner!r}, not of the source {self.source!r}"
                 )
             return successor(p, self.target, self(p.params))
-        graph = self.source._graph
+        graph = self.source.graph
         states = list(parameters.snapshot(graph, parameters.check(graph, p)).values())
         for start, source, target, function in self._stages:
-            own = slice(start, start + len(source._graph.owners))
-            image = function(dict(zip(source._graph.owners, states[own], strict=True)))
+            own = slice(start, start + len(source.graph.owners))
+            image = function(dict(zip(source.graph.owners, states[own], strict=True)))
             try:
-                states[own] = parameters.check(target._graph, image).values()
+                states[own] = parameters.check(target.graph, image).values()
             except ValueError as error:
                 raise ValueError(
                     f"the map's result is no parameter of its target: {error}"
                 ) from None
-        return dict(zip(self.target._graph.owners, states, strict=True))
+        return dict(zip(self.target.graph.owners, states, strict=True))
 
     def vertical(self, other: "TwoMorphism") -> "TwoMorphism":
         """This map and then `other`, whose source is this one's target."""
@@ -107,12 +108,12 @@ class TwoMorphism:
     def horizontal(self, other: "TwoMorphism") -> "TwoMorphism":
         """From `self.source >> other.source` to the like composite of targets. Also `>>`."""
         ends = self.source >> _two_morphism(other).source, self.target >> other.target
-        return self._with(other, *ends, len(self.target._graph.owners))
+        return self._with(other, *ends, len(self.target.graph.owners))
 
     def tensor(self, other: "TwoMorphism") -> "TwoMorphism":
         """From `self.source @ other.source` to the like product of targets. Also `@`."""
         ends = self.source @ _two_morphism(other).source, self.target @ other.target
-        return self._with(other, *ends, len(self.target._graph.owners))
+        return self._with(other, *ends, len(self.target.graph.owners))
 
     __rshift__, __matmul__ = horizontal, tensor
 
@@ -132,7 +133,7 @@ class TwoMorphism:
         source, target = rule(self.source), rule(self.target)
 
         def function(p: Params) -> Params:
-            weights = {key: p[key]["weights"] for key in self.source._graph.owners}
+            weights = {key: p[key]["weights"] for key in self.source.graph.owners}
 
             def image(numbers: Params, each: Callable[[Any], Any]) -> Params:
                 filled = jax.tree.map(lambda w, x: w if x is None else each(x), weights, numbers)
@@ -147,7 +148,7 @@ class TwoMorphism:
                 )
                 return jax.tree.map(lambda x, zero: (x - zero) ** power, moved, origin)
 
-            return transport(source._graph, target._graph, p, change)
+            return transport(source.graph, target.graph, p, change)
 
         return TwoMorphism(source, target, function, "function")
 
@@ -167,13 +168,13 @@ class TwoMorphism:
         Para's parameter is perturbed. `inputs` and `targets` are lists of values to draw from,
         and are random where they are left out.
         """
-        count, tolerance = arrays.whole_number(samples, "samples", 1), read_tolerance(tolerance)
+        count, tolerance = whole_number(samples, "samples", 1), read_tolerance(tolerance)
         f: Any = self.source
         g: Any = self.target
         learns = isinstance(f, Learner) and isinstance(g, Learner)
         rng, dtype = np.random.default_rng(seed), parameters.precision(params)
-        p = parameters.check(f._graph, f.init(seed) if params is None else params)
-        p = parameters.in_precision(f._graph, p, dtype)
+        p = parameters.check(f.graph, f.init(seed) if params is None else params)
+        p = parameters.in_precision(f.graph, p, dtype)
         xs = draw(f.dom, inputs, count, rng, dtype, "inputs")
         ys = draw(f.cod, targets, count, rng, dtype, "targets") if learns else [None] * count
         found: dict[str, Counterexample] = {}
@@ -204,18 +205,18 @@ def _two_morphism(other: Any) -> TwoMorphism:
 
 def _equal(f: Diagram, g: Diagram) -> bool:
     fields = "wires", "nodes", "groups", "inputs", "outputs"
-    return all(getattr(f._graph, name) == getattr(g._graph, name) for name in fields)
+    return all(getattr(f.graph, name) == getattr(g.graph, name) for name in fields)
 
 
 def _plain(f: Diagram, p: Params) -> Params:
-    return {key: node.box.export(p[key]) for key, node in f._graph.owners.items()}
+    return {key: node.box.export(p[key]) for key, node in f.graph.owners.items()}
 
 
 def _perturbed(f: Para, p: Params, rng: np.random.Generator) -> Params:
     def noise(w: Any) -> Any:
         return rng.normal(0, 0.3, np.shape(w)).astype(w.dtype)
 
-    boxes: dict[str, Any] = {key: node.box for key, node in f._graph.owners.items()}
+    boxes: dict[str, Any] = {key: node.box for key, node in f.graph.owners.items()}
     return {k: box.move(p[k], jax.tree.map(noise, trained(p[k]))) for k, box in boxes.items()}
 
 

@@ -6,8 +6,8 @@ of calls to a fixed set of kernels. Numba is imported only when a program first 
 
 from typing import TYPE_CHECKING, Any
 
-from ..._category.graph import Graph
-from ..._category.layers import Dense, Sparse
+from ..._category.layers import Dense, SparseAffine
+from ..._diagram.graph import Graph
 from .chain import read_chain
 from .runner import Native
 from .storage import band_depths, lanes_of
@@ -62,7 +62,7 @@ def _sizes(graph: Graph, dtype: Any) -> tuple[int, int, int]:
         chain = read_chain(graph, dtype)
         assert not isinstance(chain, str)
         functions = [link.part.function for link in chain.links]
-        layers = [f.layer for f in functions if isinstance(f, Sparse)]
+        layers = [f.layer for f in functions if isinstance(f, SparseAffine)]
         graph.cache["sizes", lanes] = (
             sum(f.n * f.m for f in functions if isinstance(f, Dense)),
             sum(map(len, layers)),

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._category import errors, schedules
-from ..._category.boxes import Box, Regroup
+from ... import errors, schedules
 from ..._category.gradient import Gradient
-from ..._category.graph import Graph, Node
-from ..._category.layers import Activation, Dense, Sparse
-from ..._category.optimizers import SGD, Adam
+from ..._category.layers import Activation, Dense, SparseAffine
+from ..._diagram.boxes import Box, Regroup
+from ..._diagram.graph import Graph, Node
+from ...optimizers import SGD, Adam
 from .formulas import ACTIVATIONS
 
 _ERRORS = (
@@ -79,7 +79,7 @@ def _objection(node: Node, dtype: np.dtype[Any]) -> str | None:
     if type(part) is not Gradient:
         return "does not learn by plain backpropagation"
     function, optimizer = part.function, part.optimizer
-    if type(function) not in (Dense, Sparse, Activation):
+    if type(function) not in (Dense, SparseAffine, Activation):
         return "is not a dense layer, a sparse layer or an activation"
     if not all(len(space) == 1 and space.is_vector for space in (part.dom, part.cod)):
         return "does not map one vector to one vector"
@@ -88,7 +88,7 @@ def _objection(node: Node, dtype: np.dtype[Any]) -> str | None:
         return None if stock else "is not a named activation"
     if node.owner >= 0:
         return "is tied to another"
-    if type(optimizer) not in (SGD, Adam) or node.team >= 0:
+    if type(optimizer) not in (SGD, Adam) or node.leader >= 0:
         return "does not use a named optimiser"
     if isinstance(optimizer, Adam) and optimizer.epsilon < np.finfo(dtype).tiny:
         return "uses Adam with no epsilon"

@@ -13,8 +13,8 @@ from llvmlite import ir
 from numba import types
 
 from . import affine, kernels
+from .cells import ARGUMENTS, CELL, LINE
 from .jit import Integers, build
-from .program import ARGUMENTS, CELL, LINE
 from .simd import nothing, primitive
 
 # A wait this long, in turns of a loop, means that the other thread has lost its core.

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._category.arrays import Array
-from ..._category.errors import BinaryCrossEntropy
+from ..._base.arrays import Array
+from ...errors import BinaryCrossEntropy
 
 # Each constant as a sum whose leading terms have so few digits that their multiples are exact.
 _LN2 = (0.693359375, -2.1219444005469057e-4)

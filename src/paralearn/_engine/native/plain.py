@@ -7,7 +7,7 @@ Each takes its variant's constants and then its kernel's arguments, with views f
 
 import numpy as np
 
-from ..._category.arrays import Array
+from ..._base.arrays import Array
 from . import formulas
 from .formulas import FORMULAS
 from .storage import lanes_of

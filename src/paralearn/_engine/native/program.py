@@ -13,13 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import plain
+from .cells import CELL, LINE
 from .storage import aligned
-
-#: The most arguments that a kernel takes, and the length of a line of the table.
-ARGUMENTS = 15
-LINE = 3 + ARGUMENTS
-#: Threads' counters are this many integers apart, so that none share a cache line.
-CELL = 16
 
 _MOST_THREADS = 4
 # One run in this many tries the slower of sharing and not sharing again.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._category.gradient import Gradient
-from ..._category.optimizers import LAST_COUNT, SGD, Adam, Optimizer
+from ...optimizers import LAST_COUNT, SGD, Adam, Optimizer
 
 # NumPy's `cos` may round by a number's place in its array, so each count always has the same one.
 _BLOCK = 1024

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._category import values
-from ..._category.arrays import Array
-from ..._category.graph import Graph
-from ..._category.parameters import Params
-from ..._category.values import Batches
+from ..._base.arrays import Array
+from ..._diagram import values
+from ..._diagram.graph import Graph
+from ..._diagram.parameters import Params
+from ..._diagram.values import Batches
 from ..runner import Diverged, Examples, OneRow, Runner
 from . import one_row, rates
 from .chain import read_chain

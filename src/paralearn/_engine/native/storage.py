@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._category.arrays import Tree
-from ..._category.layers import Dense, Layer, Sparse
-from ..._category.optimizers import LAST_COUNT, SGD, Adam
-from ..._category.parameters import Params
+from ..._base.arrays import Tree
+from ..._category.layers import Connections, Dense, SparseAffine
+from ..._diagram.parameters import Params
+from ...optimizers import LAST_COUNT, SGD, Adam
 from .chain import Chain, Link
 
 _VECTOR_BYTES = 64
@@ -58,7 +58,7 @@ class Matrix:
         return {"W": self._weights(memory).copy(), "b": memory[self.bias :][: self.m].copy()}
 
 
-def band_depths(layer: Layer, lanes: int) -> tuple[np.ndarray, np.ndarray]:
+def band_depths(layer: Connections, lanes: int) -> tuple[np.ndarray, np.ndarray]:
     """The number of edges into each target, and the most in each band of targets."""
     degrees = np.bincount(layer.targets, minlength=padded(layer.m, lanes))
     return degrees, degrees.reshape(-1, lanes).max(axis=1)
@@ -72,11 +72,11 @@ class Bands:
     last real one, whose value is always zero.
     """
 
-    def __init__(self, layer: Layer, lanes: int) -> None:
+    def __init__(self, layer: Connections, lanes: int) -> None:
         self.n, self.m = layer.n, layer.m
         sources, targets = layer.sources, layer.targets
         for ends, width in ((sources, layer.n), (targets, layer.m)):
-            # `Layer` checked this, but the kernels rely on it to stay inside their arrays.
+            # `Connections` checked this, but the kernels rely on it to stay inside their arrays.
             if len(ends) and not 0 <= ends.min() <= ends.max() < width:
                 raise ValueError("a sparse layer has an edge that is out of range")
         degrees, depths = band_depths(layer, lanes)
@@ -133,7 +133,7 @@ class Storage:
             form: Matrix | Bands
             if isinstance(function, Dense):
                 form = Matrix(function.n, function.m, self.lanes)
-            elif isinstance(function, Sparse):
+            elif isinstance(function, SparseAffine):
                 form = Bands(function.layer, self.lanes)
             else:
                 continue

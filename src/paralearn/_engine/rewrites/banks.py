@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._category.arrays import Array, Tree, to_host
-from ..._category.boxes import Function
-from ..._category.errors import Quadratic
+from ..._base.arrays import Array, Tree, to_host
+from ..._base.states import conform_state
 from ..._category.gradient import Gradient
-from ..._category.optimizers import SGD
-from ..._category.sweep import like
+from ..._diagram.boxes import Function
+from ..._diagram.error import Quadratic
+from ...optimizers import SGD
 
 
 class Bank(NamedTuple):
@@ -69,7 +69,7 @@ class Banked(Gradient):
 
 
 def _apply(part: Gradient, state: Tree, change: Tree) -> Tree:
-    return like(state, part.apply(state, [change]))
+    return conform_state(state, part.apply(state, [change]))
 
 
 def _stack(*leaves: Any) -> Array:

@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._category.arrays import Array, Tree
-from ..._category.boxes import Batch, Box, Function, box_key
+from ..._base.arrays import Array, Tree
 from ..._category.gradient import Gradient
 from ..._category.layers import Activation
-from ..._category.spaces import R
-from ..._category.values import Batches
+from ..._diagram.boxes import Batch, Box, Function, box_key
+from ..._diagram.spaces import R
+from ..._diagram.values import Batches
 from .banks import Bank, Banked
 from .network import ONE, Network
 

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-from ..._category.boxes import Regroup
-from ..._category.errors import BinaryCrossEntropy, Error, Logistic, Product, Quadratic, Scaled
 from ..._category.gradient import Gradient
-from ..._category.graph import Builder, Graph
 from ..._category.layers import Activation
-from ..._category.optimizers import SGD
-from ..._category.spaces import R, Space
+from ..._diagram.boxes import Regroup
+from ..._diagram.builder import Builder
+from ..._diagram.error import Error, Quadratic
+from ..._diagram.graph import Graph
+from ..._diagram.spaces import R, Space
+from ...errors import BinaryCrossEntropy, Logistic, Product, Scaled
+from ...optimizers import SGD
 from .rewrite import Rewrite, labelled
 
 _SUMS_OVER_COORDINATES = (Quadratic, Product, BinaryCrossEntropy, Logistic)

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple, cast
 import jax.numpy as jnp
 import numpy as np
 
-from ..._category.arrays import Array, Tree
-from ..._category.boxes import Batch, Function
-from ..._category.errors import Error
+from ..._base.activations import activation_name
+from ..._base.arrays import Array, Tree
 from ..._category.gradient import Gradient
-from ..._category.graph import Builder
-from ..._category.layers import Activation, Dense, Layer, Sparse, activation_name
-from ..._category.optimizers import SGD, Adam
-from ..._category.values import Batches
+from ..._category.layers import Activation, Connections, Dense, SparseAffine
+from ..._diagram.boxes import Batch, Function
+from ..._diagram.builder import Builder
+from ..._diagram.error import Error
+from ..._diagram.values import Batches
+from ...optimizers import SGD, Adam
 from .network import ONE, Network
 from .rewrite import Layout
 
@@ -29,7 +30,7 @@ class Uneven(ValueError):
 class PartlyBiased(Function):
     """An affine map in which only the neurons listed in `biased` have a bias."""
 
-    affine: Dense | Sparse
+    affine: Dense | SparseAffine
     biased: tuple[int, ...]
 
     def __post_init__(self) -> None:
@@ -133,7 +134,7 @@ def _layer(network: Network, before: list[int], values: list[int]) -> Level | No
         return None
     n, m = len(before), len(values)
     full = len(pairs) == n * m
-    affine = _dense(n, m) if full else Sparse(Layer(n, m, np.array(pairs)[:, ::-1]))
+    affine = _dense(n, m) if full else SparseAffine(Connections(n, m, np.array(pairs)[:, ::-1]))
     function = affine if len(biases) == m else PartlyBiased(affine, tuple(biases))
     return Level(
         function, activation, part, frozen, Scalars(keys, (n, m) if full else (len(pairs),))

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from ..._category.graph import Graph
+from ..._category.bimonoid import Add, Bias, Copy, Scale
 from ..._category.layers import Activation
-from ...para._generators import Add, Bias, Copy, Scale
+from ..._diagram.graph import Graph
 
 GENERATORS = (Scale, Bias, Activation, Add, Copy)
 

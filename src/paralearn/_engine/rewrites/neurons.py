@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ..._category.boxes import Regroup
-from ..._category.errors import Error, Quadratic
+from ..._category.bimonoid import Scale
 from ..._category.gradient import Gradient
-from ..._category.graph import Builder, Graph
 from ..._category.layers import Activation
-from ..._category.spaces import R, Space
-from ...para._generators import Scale
+from ..._diagram.boxes import Regroup
+from ..._diagram.builder import Builder
+from ..._diagram.error import Error, Quadratic
+from ..._diagram.graph import Graph
+from ..._diagram.spaces import R, Space
 from .circuit import as_circuit
 from .ends import join_ends, reader
 from .layered import as_layers, describe, write_layers

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import jax
 
-from ..._category.arrays import Array, Tree
-from ..._category.boxes import Batch, Box
+from ..._base.arrays import Array, Tree
 from ..._category.gradient import Gradient
-from ..._category.graph import Graph
 from ..._category.layers import Dense
-from ..._category.values import Batches
+from ..._diagram.boxes import Batch, Box
+from ..._diagram.graph import Graph
+from ..._diagram.values import Batches
 
 
 @jax.custom_vjp

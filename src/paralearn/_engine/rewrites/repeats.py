@@ -7,15 +7,16 @@ from typing import Any, cast
 import jax
 import numpy as np
 
-from ..._category.arrays import Tree
-from ..._category.boxes import Batch, Box, Function, box_key
+from ..._base.arrays import Tree
 from ..._category.gradient import Gradient
-from ..._category.graph import Builder, Graph
-from ..._category.layers import Activation, Dense, Sparse
-from ..._category.para import Traced
-from ..._category.spaces import Space
-from ..._category.sweep import Sweep
-from ..._category.values import Batches
+from ..._category.layers import Activation, Dense, SparseAffine
+from ..._category.para import OnOneExample
+from ..._diagram.boxes import Batch, Box, Function, box_key
+from ..._diagram.builder import Builder
+from ..._diagram.graph import Graph
+from ..._diagram.spaces import Space
+from ..._diagram.sweep import Sweep
+from ..._diagram.values import Batches
 from .banks import Bank, Banked
 from .rewrite import Patch, Rewrite, boundary, labelled
 from .slopes import slopes
@@ -88,7 +89,7 @@ def _kind(box: Any) -> Any:
     if not isinstance(box, Gradient):
         return box
     function: Any = box.function
-    if type(function) in (Dense, Sparse, Activation, Traced):
+    if type(function) in (Dense, SparseAffine, Activation, OnOneExample):
         function = dataclasses.replace(function, name="layer")
     learning = () if box.stateless else (box.optimizer, box.step)
     return tuple(box_key(cast(Box, item)) for item in (function, *learning))

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from ..._category.arrays import Tree
-from ..._category.graph import Builder, Graph, Node
-from ..._category.parameters import Params
+from ..._base.arrays import Tree
+from ..._diagram.builder import Builder
+from ..._diagram.graph import Graph, Node
+from ..._diagram.parameters import Params
 
 
 class Layout(Protocol):
@@ -107,7 +108,7 @@ class Rewrite:
                 continue
             node, places[i] = graph.nodes[i], len(names)
             inputs, made = tuple(wires[w] for w in node.inputs), builder.fresh(node.box.cod)
-            links = places[node.owner], places[node.team]
+            links = places[node.owner], places[node.leader]
             builder.nodes.append(Node(node.box, inputs, made, -1, *links, node.frozen))
             wires.update(zip(node.outputs, made, strict=True))
             names.append(graph.names[i])

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from ..._category.boxes import Regroup
 from ..._category.gradient import Gradient
-from ..._category.graph import Graph
-from ..._category.spaces import R
-from ..._category.sweep import Sweep
+from ..._diagram.boxes import Regroup
+from ..._diagram.graph import Graph
+from ..._diagram.spaces import R
+from ..._diagram.sweep import Sweep
 
 
 class Slopes(NamedTuple):
@@ -31,7 +31,8 @@ def slopes(graph: Graph) -> Slopes:
         if bare:
             found.wires.update(w for w in node.inputs if real[w])
             found.mergeable[i] = (
-                node.team < 0
+                node.leader < 0
+                and not box.buffer_keys
                 and all(real[w] for w in (*node.inputs, *node.outputs))
                 and graph.missing.isdisjoint((*node.inputs, *node.outputs))
             )

@@ -1,0 +1,130 @@
+"""Small helpers for arrays and pytrees that may be NumPy's, JAX's or traced."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+#: NumPy's on the host, and JAX's, perhaps traced, in compiled code.
+Array: TypeAlias = np.ndarray | jax.Array
+#: Arrays in any nesting of tuples, lists, dictionaries and registered classes.
+Tree: TypeAlias = Any
+
+
+def namespace(*arrays: Array) -> Any:
+    """JAX if any argument is its array, else NumPy, which is far quicker on the host."""
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def is_traced(tree: Tree) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves(tree))
+
+
+def leaves(tree: Tree) -> list[Any]:
+    """The leaves of a pytree, including one whose dictionary keys cannot be sorted."""
+    try:
+        return jax.tree.leaves(tree)
+    except (TypeError, ValueError):
+        found: list[Any] = []
+        map_leaves(found.append, tree)
+        return found
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Tree) -> Tree:
+    """Like `jax.tree.map`, but dictionaries keep their order, and their keys need not sort."""
+
+    def is_dictionary(node: Any) -> bool:
+        return type(node) in (dict, defaultdict)
+
+    def visit(node: Any) -> Any:
+        if not is_dictionary(node):
+            return function(node)
+        try:
+            keys = sorted(node)
+        except TypeError:
+            keys = list(node)
+        new = node.copy()
+        new.update((key, map_leaves(function, node[key])) for key in keys)
+        return new
+
+    return jax.tree.map(visit, tree, is_leaf=is_dictionary)
+
+
+def is_float(leaf: Any) -> bool:
+    dtype = getattr(leaf, "dtype", None)
+    if isinstance(dtype, np.dtype):
+        return dtype.kind == "f" or dtype == jnp.bfloat16
+    return isinstance(leaf, float)
+
+
+def floats(tree: Tree) -> list[Array]:
+    return [leaf for leaf in leaves(tree) if is_float(leaf)]
+
+
+def as_dtype(tree: Tree, dtype: Any) -> Tree:
+    """The same pytree with array leaves, those of floats in `dtype`."""
+
+    def convert(leaf: Any) -> Array:
+        if is_float(leaf):
+            return namespace(leaf).asarray(leaf, dtype)
+        return leaf if isinstance(leaf, jax.Array) else np.asarray(leaf)
+
+    return jax.tree.map(convert, tree)
+
+
+def to_host(tree: Tree) -> Tree:
+    """Copy JAX's arrays to NumPy, leaving tracers, random keys and all else alone."""
+
+    def convert(leaf: Any) -> Any:
+        concrete = isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer)
+        return np.array(leaf) if concrete and isinstance(leaf.dtype, np.dtype) else leaf
+
+    return jax.tree.map(convert, tree)
+
+
+def join_flat(arrays: list[Array]) -> Array:
+    """All the entries of the arrays, in one vector."""
+    xp = namespace(*arrays)
+    return xp.concatenate([xp.ravel(a) for a in arrays]) if arrays else np.zeros(0, np.float32)
+
+
+def take(batches: Tree, rows: Any) -> Tree:
+    """Select rows, by slice or by index, from every array."""
+    return jax.tree.map(lambda array: array[rows], batches)
+
+
+def apart(a: np.ndarray, b: np.ndarray, tolerance: float) -> np.ndarray:
+    """Which entries differ: floats by more than `tolerance` × (1 + the largest of `a`)."""
+    kinds = {a.dtype.kind, b.dtype.kind}
+    if "f" not in kinds or not kinds <= set("biuf"):
+        return np.asarray(a != b)
+    room = tolerance * (1 + np.abs(a[np.isfinite(a)]).max(initial=0))
+    return ~np.asarray(np.isclose(a, b, rtol=0, atol=room, equal_nan=True))
+
+
+def weighted(batches: Tree, weights: Array | None) -> Tree:
+    """Each row of every array of floats, times its weight. None is 1 for every row."""
+    if weights is None:
+        return batches
+
+    def scale(x: Array) -> Array:
+        return x * weights.reshape(-1, *[1] * (x.ndim - 1)).astype(x.dtype) if is_float(x) else x
+
+    return jax.tree.map(scale, batches)
+
+
+def row_mean(x: Array, weights: Array | None) -> Array:
+    """The mean over rows, as if each were repeated as its weight says; 0 if none has any."""
+    if weights is None:
+        return x.mean(axis=0)
+    total = weights.sum()
+    return weighted(x, weights).sum(axis=0) / namespace(total).where(total > 0, total, 1)
+
+
+def all_finite(tree: Tree) -> bool:
+    """True too under tracing, when it cannot be known."""
+    numbers = floats(tree)
+    return is_traced(numbers) or all(np.isfinite(np.asarray(x)).all() for x in numbers)

@@ -1,0 +1,73 @@
+"""Reading a user's numbers, and saying where one is wrong."""
+
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .arrays import Array, is_float
+
+
+def real_array(data: Any, dtype: Any) -> Array:
+    """Read numbers from a list, array or dataframe, refusing text and complex values."""
+    if isinstance(data, jax.core.Tracer) or (isinstance(data, list | tuple) and _has_tracer(data)):
+        return jnp.asarray(data, dtype)
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.ma.filled(data.astype(float), np.nan)
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        shapes = [np.shape(np.asarray(row, dtype=object)) for row in data]
+        odd = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), None)
+        detail = f": entry {odd} has shape {shapes[odd]}, entry 0 has {shapes[0]}" if odd else ""
+        raise ValueError(f"is ragged{detail}") from None
+    if array.dtype.kind == "O":
+        array = _from_objects(array)
+    elif array.dtype.kind not in "biuf" and not is_float(array):
+        example = f", such as {array.flat[0].item()!r}" if array.size else ""
+        raise ValueError(f"must hold real numbers, but holds {array.dtype} values{example}")
+    with np.errstate(over="ignore"):  # Reported later, with its place, as an infinity.
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+
+def _has_tracer(items: Any) -> bool:
+    while isinstance(items, list | tuple) and items:
+        if any(isinstance(item, jax.core.Tracer) for item in items[:64]):
+            return True
+        items = items[0]
+    return False
+
+
+def _from_objects(array: np.ndarray) -> np.ndarray:
+    result: Array = np.empty(array.shape)
+    for index, item in np.ndenumerate(array):
+        if item is None or type(item).__name__ == "NAType":
+            result[index] = np.nan
+        elif isinstance(item, numbers.Number | np.bool_) and not isinstance(item, complex):
+            result[index] = item
+        else:
+            where = f" at {place(index)}" if index else ""
+            raise ValueError(f"must hold real numbers, but holds {item!r:.60}{where}")
+    return result
+
+
+def place(index: tuple[int, ...]) -> str:
+    """Say where an entry of a batch is."""
+    row, *rest = (int(i) for i in index)
+    if not rest:
+        return f"row {row}"
+    return f"row {row}, " + (f"column {rest[0]}" if len(rest) == 1 else f"position {tuple(rest)}")
+
+
+def fixed_array(data: Any, what: str) -> np.ndarray:
+    """A finite, read-only float64 copy, for a box to keep."""
+    try:
+        array = np.array(real_array(data, np.float64))
+    except ValueError as error:
+        raise ValueError(f"{what} {error}") from None
+    if not np.isfinite(array).all():
+        raise ValueError(f"{what} is not finite at {np.argwhere(~np.isfinite(array))[0].tolist()}")
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,1 @@
+"""String diagrams, and the sweep that is their meaning."""

@@ -1,0 +1,115 @@
+"""What an error on a wire is, and the errors that wires have when no part names one."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._base.arrays import Array, namespace
+from .._base.registry import saveable
+from .._base.settings import Settings
+
+
+class Error(Settings):
+    """The error on one wire. Every argument is a batch, with rows along the first axis.
+
+    Subclasses must be hashable, and equal exactly when they are the same error.
+    """
+
+    name: str
+    #: Why this error has no request, if it has none.
+    no_inverse: str | None = None
+    #: Whether a target may be given as an integer class.
+    takes_classes: bool = False
+    #: Whether it is a sum of one term for each coordinate, so that its wire may be cut or joined.
+    separable: bool = False
+
+    def value(self, x: Array, y: Array) -> Array:
+        """The total error of each row, of shape (rows,)."""
+        raise NotImplementedError
+
+    def slope(self, x: Array, y: Array) -> Array:
+        """∂e/∂x at (x, y)."""
+        raise NotImplementedError
+
+    def request(self, x: Array, slope: Array) -> Array:
+        """The y at which ∂e/∂x(x, y) is `slope`: the paper's f_x."""
+        raise ValueError(f"the error {self.name!r} has no request: {self.no_inverse}")
+
+    def curvature(self, x: Array, y: Array) -> Array:
+        """∂²e/∂x² at (x, y) for each coordinate alone, for a Newton step.
+
+        By default `slope` is differentiated, which needs it to be in `jax.numpy`.
+        """
+
+        def along(direction: Array) -> Array:
+            direction = jnp.broadcast_to(direction, x.shape)
+            return direction * jax.jvp(lambda x: self.slope(x, y), (x,), (direction,))[1]
+
+        if self.separable:
+            return along(np.ones((), x.dtype))
+        axes = jnp.eye(math.prod(x.shape[1:]), dtype=x.dtype).reshape(-1, 1, *x.shape[1:])
+        return jax.vmap(along)(axes).sum(axis=0)
+
+    def probabilities(self, x: Array) -> Array | None:
+        """The probability that x gives to each label being 1, or None if x stands for none."""
+        return None
+
+    def label_flaw(self, y: Array) -> str | None:
+        """Why a user's labels do not suit this error, and the remedy, as in "holds -1; use 0"."""
+        return None
+
+    def on_input(self) -> "Error":
+        """The error in which a learner that reads this one writes, with nothing in front."""
+        return Quadratic() if self.no_inverse else self
+
+
+def row_sums(terms: Array) -> Array:
+    return terms.sum(axis=tuple(range(1, terms.ndim)))
+
+
+@saveable("error.quadratic")
+@dataclass(frozen=True)
+class Quadratic(Error):
+    """½(x - y)², for which a request is simply a better value (Example 3.4)."""
+
+    name = "quadratic"
+    separable = True
+
+    def value(self, x: Array, y: Array) -> Array:
+        return row_sums(0.5 * (x - y) ** 2)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return x - y
+
+    def request(self, x: Array, slope: Array) -> Array:
+        return x - slope
+
+    def curvature(self, x: Array, y: Array) -> Array:
+        return namespace(x).ones_like(x)
+
+
+@saveable("error.mismatch")
+@dataclass(frozen=True)
+class Mismatch(Error):
+    """1 where two elements of a set differ. It only reports a loss: sets have no slopes."""
+
+    name = "mismatch"
+    no_inverse = "a set has no slopes, so send its parts a Request"
+
+    def value(self, x: Array, y: Array) -> Array:
+        return np.array([not _same(a, b) for a, b in zip(x, y, strict=True)], np.float32)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        raise ValueError("a wire that carries a set has no slope; read its request")
+
+
+def _same(a: Any, b: Any) -> bool:
+    try:
+        return bool(a == b)
+    except ValueError:  # Arrays, alone or inside containers, have no single truth value.
+        (xs, left), (ys, right) = jax.tree.flatten(a), jax.tree.flatten(b)
+        return bool(left == right) and all(map(np.array_equal, xs, ys))  # type: ignore[operator]

@@ -1,0 +1,257 @@
+"""The objects of Learn and Para: lists of typed wires.
+
+A *batch* on a wire is an array, or a pytree of arrays, with rows along the first axis.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._base.arrays import Array, Tree, namespace
+from .._base.reading import place, real_array
+from .._base.registry import pickled_as, saveable
+from .._base.settings import Settings, whole_number
+from .error import Error, Mismatch, Quadratic
+
+
+class Space:
+    """Wires side by side. `A @ B` takes constant time, and `R(0)` is its unit."""
+
+    @property
+    def wires(self) -> tuple["Wire", ...]:
+        raise NotImplementedError
+
+    @staticmethod
+    def of(wires: Sequence["Wire"]) -> "Space":
+        """The space with these wires."""
+        return wires[0] if len(wires) == 1 else _Product((), tuple(wires))
+
+    def tensor(self, other: "Space") -> "Space":
+        return _Product((self, as_space(other)), None)
+
+    def __matmul__(self, other: "Space") -> "Space":
+        return self.tensor(other) if isinstance(other, Space) else NotImplemented
+
+    def __pow__(self, n: int) -> "Space":
+        return Space.of(self.wires * whole_number(n, "a space's power"))
+
+    def __len__(self) -> int:
+        return len(self.wires)
+
+    def __iter__(self) -> Iterator["Wire"]:
+        return iter(self.wires)
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether every wire is some R(n), so that the space is one flat vector too."""
+        return all(wire.is_vector for wire in self.wires)
+
+    @property
+    def size(self) -> int:
+        """How many numbers one value holds."""
+        return sum(wire.size for wire in self.wires)
+
+
+@pickled_as("space.product")
+class _Product(Space):
+    def __init__(self, factors: tuple[Space, ...], wires: tuple["Wire", ...] | None) -> None:
+        self._factors, self._wires = factors, wires
+
+    @property
+    def wires(self) -> tuple["Wire", ...]:
+        if self._wires is None:
+            found: list[Wire] = []
+            stack: list[Space] = [self]
+            while stack:
+                space = stack.pop()
+                if isinstance(space, _Product) and space._wires is None:
+                    stack.extend(reversed(space._factors))
+                else:
+                    found.extend(space.wires)
+            self._wires, self._factors = tuple(found), ()
+        return self._wires
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Space) and self.wires == other.wires
+
+    def __hash__(self) -> int:
+        return hash(Space.of(self.wires) if len(self) == 1 else self.wires or R(0))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"wires": self.wires}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._factors, self._wires = (), state["wires"]
+
+    def __repr__(self) -> str:
+        shown = [repr(wire) for wire in self.wires[:8]]
+        if len(self) > 8:
+            shown.append(f"... ({len(self)} wires)")
+        return " @ ".join(shown) or "R(0)"
+
+
+class Wire(Space, Settings):
+    """One wire. Subclass it, as a frozen dataclass, to add a kind of space.
+
+    The defaults are for values that are real arrays of a fixed `shape`. Methods raise
+    `ValueError` with a phrase such as "has shape (3,)", and the caller adds whose value it is.
+    """
+
+    shape: tuple[int, ...]
+    #: Whether its batches are arrays of numbers, which JAX can trace.
+    numeric: bool = True
+
+    @property
+    def wires(self) -> tuple["Wire", ...]:
+        return (self,)
+
+    @property
+    def is_vector(self) -> bool:
+        return False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def reads(self, error: Error | None) -> Error:
+        """The error on this wire, behind a part that names `error` or names none."""
+        return error or Quadratic()
+
+    def batch(self, data: Any, dtype: Any) -> Tree:
+        """Read a user's rows."""
+        array = real_array(data, dtype)
+        if array.ndim == 0 or array.shape[1:] != self.shape:
+            wanted = ", ".join(["rows", *map(str, self.shape)])
+            raise ValueError(f"has shape {array.shape}, but {self} needs ({wanted})")
+        return array
+
+    def from_classes(self, data: Any, dtype: Any, error: Error) -> Any:
+        """A user's rows of targets for `error`, with any integer classes as indicator vectors."""
+        return data
+
+    def stack(self, values: Sequence[Any], dtype: Any) -> Tree:
+        """Make a batch of single values."""
+        arrays = [real_array(value, dtype) for value in values]
+        for array in arrays:
+            if array.shape != self.shape:
+                raise ValueError(f"has shape {array.shape}, but {self} needs {self.shape}")
+        return namespace(*arrays).stack(arrays)
+
+    def row(self, batch: Tree, index: int) -> Any:
+        """One value of a batch, which the receiver may keep."""
+        return batch[index].copy()
+
+    def conform(self, batch: Tree, rows: int, dtype: Any) -> Tree:
+        """Check the shape of a batch that a part produced, perhaps under tracing."""
+        if getattr(batch, "dtype", None) != dtype:
+            batch = real_array(batch, dtype)
+        if batch.shape != (rows, *self.shape):
+            raise ValueError(f"has shape {batch.shape}, but {self} needs {(rows, *self.shape)}")
+        return batch
+
+    def admit(self, batch: Tree) -> Tree:
+        """A part's output or request as values of this space, where not every array is one.
+
+        Under tracing, put NaN in each row that is not; a replay then raises the reason.
+        """
+        return batch
+
+    def flaw(self, batch: Tree, missing: bool) -> str | None:
+        """Describe the first entry of a batch that is not in this space; NaN is, if `missing`."""
+        batch = np.asarray(batch)
+        stride = max(1, 2**18 // max(1, math.prod(batch.shape[1:])))
+        for start in range(0, len(batch), stride):
+            block = batch[start : start + stride]
+            good = ~np.isinf(block) if missing else np.isfinite(block)
+            if not good.all():
+                row, *rest = np.argwhere(~good)[0]
+                where = place((start + row, *rest))
+                if np.isnan(block[(row, *rest)]):
+                    return f"NaN at {where}"
+                return f"infinity (or a number too large for {batch.dtype}) at {where}"
+        return None
+
+    def sample(self, rng: np.random.Generator, rows: int, dtype: Any) -> Tree | None:
+        """A random batch, or None if this space cannot be sampled."""
+        return rng.standard_normal((rows, *self.shape)).astype(dtype)
+
+
+@saveable("space.real")
+@dataclass(frozen=True, init=False, repr=False)
+class R(Wire):
+    """Real arrays: `R(3)` is ℝ³, `R(28, 28, 1)` holds images, and `R(0)` has no wire."""
+
+    shape: tuple[int, ...]
+
+    def __init__(self, *sizes: int, shape: Sequence[int] = ()) -> None:
+        dimensions = tuple(whole_number(n, "each size of R") for n in (*sizes, *shape))
+        if not dimensions or (0 in dimensions and len(dimensions) > 1):
+            raise ValueError(f"R takes one size, or several positive ones; got {dimensions}")
+        object.__setattr__(self, "shape", dimensions)
+
+    @property
+    def wires(self) -> tuple[Wire, ...]:
+        return (self,) if self.shape[0] else ()
+
+    @property
+    def is_vector(self) -> bool:
+        return len(self.shape) == 1
+
+    def __repr__(self) -> str:
+        return f"R({', '.join(map(str, self.shape))})"
+
+
+@saveable("space.set")
+@dataclass(frozen=True, repr=False)
+class Set(Wire):
+    """Any Python values. Two sets are the same space when they have the same name."""
+
+    name: str
+    numeric = False
+    shape = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise ValueError(f"a Set needs a name; got {self.name!r}")
+
+    def reads(self, error: Error | None) -> Error:
+        return Mismatch()
+
+    def batch(self, data: Any, dtype: Any) -> Array:
+        if isinstance(data, str | bytes | dict | set) or not hasattr(data, "__len__"):
+            raise ValueError(f"must be a sequence with one value of {self} for each row")
+        if hasattr(data, "columns"):  # Iterating over a dataframe gives columns, not rows.
+            table = np.asarray(data, dtype=object)
+            data = table[:, 0] if table.shape[1] == 1 else table
+        flat = isinstance(data, np.ndarray) and data.ndim == 1
+        return self.stack(data.tolist() if flat else list(data), dtype)
+
+    def stack(self, values: Sequence[Any], dtype: Any) -> Array:
+        return np.fromiter(values, object, len(values))
+
+    def row(self, batch: Array, index: int) -> Any:
+        return batch[index]
+
+    def conform(self, batch: Array, rows: int, dtype: Any) -> Array:
+        batch = self.batch(batch, dtype)
+        if len(batch) != rows:
+            raise ValueError(f"has {len(batch)} rows, not {rows}")
+        return batch
+
+    def flaw(self, batch: Array, missing: bool) -> str | None:
+        return None
+
+    def sample(self, rng: np.random.Generator, rows: int, dtype: Any) -> None:
+        return None
+
+    def __repr__(self) -> str:
+        return f"Set({self.name!r})"
+
+
+def as_space(space: Any, what: str = "a space") -> Space:
+    if not isinstance(space, Space):
+        raise TypeError(f"{what} must be a space such as R(3) or Set('word'); got {space!r}")
+    return space

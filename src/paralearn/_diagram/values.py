@@ -1,0 +1,193 @@
+"""Between the values users write and the batches that parts exchange.
+
+Users write one value for one wire, a tuple for several and the empty tuple for none. Parts
+always exchange a tuple with one batch per wire.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import jax.numpy as jnp
+import numpy as np
+
+from .._base.arrays import Array, Tree, is_traced, leaves
+from .._base.reading import real_array
+from .error import Error
+from .spaces import R, Space, Wire
+
+Batches: TypeAlias = tuple[Tree, ...]
+
+
+def pack(values: Sequence[Any]) -> Any:
+    """One item per wire, as users write it."""
+    return values[0] if len(values) == 1 else tuple(values)
+
+
+def split(flat: Array, wires: Sequence[Wire]) -> tuple[Array, ...]:
+    """Cut the last axis of a flat array into vector wires."""
+    ends = itertools.accumulate((wire.size for wire in wires), initial=0)
+    return tuple(flat[..., start:stop] for start, stop in itertools.pairwise(ends))
+
+
+def join(batches: Sequence[Array]) -> Array:
+    if len(batches) == 1:
+        return batches[0]
+    # Outside tracing, JAX would compile a program for this one join, in quadratic time.
+    return (jnp if is_traced(list(batches)) else np).concatenate(batches, axis=-1)
+
+
+def uncut(batches: Sequence[Tree]) -> np.ndarray | None:
+    """The matrix that `split` cut into these batches, if they are still views of it."""
+    first = batches[0]
+    if type(first) is not np.ndarray or first.ndim != 2 or first.base is None:
+        return None
+    start, width = first.ctypes.data, 0
+    for batch in batches:
+        if type(batch) is not np.ndarray or batch.base is not first.base:
+            return None
+        like = (batch.dtype, batch.strides, len(batch)) == (first.dtype, first.strides, len(first))
+        if not like or batch.ctypes.data != start + width * first.strides[1]:
+            return None
+        width += batch.shape[1]
+    return np.lib.stride_tricks.as_strided(first, (len(first), width), first.strides)
+
+
+def row_of(space: Space, batches: Batches, index: int) -> Any:
+    return pack([wire.row(batch, index) for wire, batch in zip(space, batches, strict=True)])
+
+
+def row_count(batch: Tree) -> int:
+    return len(leaves(batch)[0])
+
+
+def _is_scalar(value: Any) -> bool:
+    return np.isscalar(value) or getattr(value, "shape", None) == ()
+
+
+def _per_wire(space: Space, value: Any, axes: int, dtype: Any = None) -> Sequence[Any]:
+    """One item per wire, from a tuple of them or from a flat array with `axes` axes."""
+    if len(space) == 1:
+        return (value,)
+    if not len(space) and (value is None or np.size(value) == 0):
+        return ()
+    # A list of rows can look like a list of wires, so only a tuple means wires there.
+    listed = isinstance(value, tuple if axes == 2 else tuple | list) and len(value) == len(space)
+    if listed and not (axes == 1 and space.is_vector and all(map(_is_scalar, value))):
+        return value
+    if not space.is_vector or not len(space):
+        raise ValueError(f"must be a tuple with one item for each wire of {space}")
+    flat = real_array(value, dtype)
+    if flat.ndim != axes or flat.shape[-1] != space.size:
+        wanted = f"(rows, {space.size})" if axes == 2 else f"({space.size},)"
+        raise ValueError(
+            f"has shape {flat.shape}, but {space} needs {wanted} or a tuple of {len(space)} arrays"
+        )
+    return split(flat, space.wires)
+
+
+def _label(what: str, space: Space, index: int | None) -> str:
+    return what if index is None or len(space) == 1 else f"{what} (wire {index})"
+
+
+def stack(space: Space, values: Sequence[Any], dtype: Any, what: str) -> Batches:
+    """Batches from single values, such as the results of a function on one example."""
+    index = None
+    try:
+        columns = zip(*(_per_wire(space, value, 1) for value in values), strict=True)
+        batches = []
+        for index, (wire, column) in enumerate(zip(space, columns, strict=True)):  # noqa: B007
+            batches.append(wire.stack(column, dtype))
+        return tuple(batches)
+    except ValueError as error:
+        raise ValueError(f"{_label(what, space, index)} {error}") from None
+
+
+def read_rows(
+    space: Space,
+    data: Any,
+    dtype: Any,
+    what: str,
+    errors: Sequence[Error] | None = None,
+    *,
+    columns: bool = True,
+) -> Batches:
+    """Batches from rows of data. `errors` are those that read it, if it holds targets.
+
+    With `columns`, a plain column may stand for R(1) or for classes.
+    """
+    index = None
+    try:
+        batches = []
+        items = _per_wire(space, data, 2, dtype)
+        cut = len(space) > 1 and not isinstance(data, tuple | list)
+        if cut and all(type(wire) is R for wire in space):
+            return tuple(items)  # The columns of one matrix, whose shape is already checked.
+        for index, (wire, item) in enumerate(zip(space, items, strict=True)):
+            if columns and wire.is_vector:
+                item = _as_matrix(wire, item, dtype, errors[index] if errors else None)
+            elif columns and errors and errors[index].takes_classes:
+                item = wire.from_classes(item, dtype, errors[index])
+            batches.append(wire.batch(item, dtype))
+    except ValueError as error:
+        raise ValueError(f"{_label(what, space, index)} {error}") from None
+    counts = [row_count(batch) for batch in batches]
+    if len(set(counts)) > 1:
+        raise ValueError(f"the wires of {what} have unequal numbers of rows: {counts[:8]}")
+    return tuple(batches)
+
+
+def read_one(
+    space: Space,
+    value: Any,
+    dtype: Any,
+    what: str,
+    errors: Sequence[Error] | None = None,
+    *,
+    scalars: bool = False,
+) -> Batches:
+    """Batches of one row from one value, where a class, or with `scalars` R(1), may be a number."""
+    items = [value] if len(space) == 1 else value
+    if errors and isinstance(items, tuple | list) and len(items) == len(space):
+        items = list(items)
+        for index, (wire, error) in enumerate(zip(space, errors, strict=True)):
+            plain = error.takes_classes if wire.size > 1 else scalars
+            if plain and wire.is_vector and _is_scalar(items[index]):
+                items[index] = read_rows(wire, [items[index]], dtype, what, [error])[0][0]
+            elif error.takes_classes and not isinstance(wire, R):
+                items[index] = wire.row(read_rows(wire, [items[index]], dtype, what, [error])[0], 0)
+        value = pack(items)
+    return stack(space, [value], dtype, what)
+
+
+def _as_matrix(wire: Wire, data: Any, dtype: Any, error: Error | None) -> Array:
+    """Let a plain column stand for R(1), and integer classes for their indicator vectors."""
+    array = real_array(data, dtype)
+    if wire == R(1):
+        if error and error.takes_classes and array.ndim == 1:
+            raise ValueError("holds classes, but softmax on R(1) has one; for two use R(2)")
+        return array[:, None] if array.ndim == 1 else array
+    if not (error and error.takes_classes and array.ndim and array.shape[1:] in ((), (1,))):
+        return array
+    classes = array.reshape(-1)
+    bad = ~((classes >= 0) & (classes < wire.size) & (classes == np.floor(classes)))
+    if bad.any():
+        row = int(np.argmax(bad))
+        raise ValueError(
+            f"has class {classes[row]:g} at row {row}, but the classes of {wire} are the whole "
+            f"numbers from 0 to {wire.size - 1}"
+        )
+    indicators = np.zeros((len(classes), wire.size), dtype)
+    indicators[np.arange(len(classes)), classes.astype(np.intp)] = 1
+    return indicators
+
+
+def refuse_flaws(space: Space, batches: Batches, what: str, missing: Sequence[bool] = ()) -> None:
+    """Raise unless every entry lies in its wire. NaN does on the wires marked in `missing`."""
+    # One pass over a matrix is far quicker than one down each of its columns.
+    whole = uncut(batches) if len(space) > 1 and all(type(w) is R for w in space) else None
+    if whole is not None and not R(space.size).flaw(whole, False):
+        return
+    for index, (wire, batch) in enumerate(zip(space, batches, strict=True)):
+        if flaw := wire.flaw(batch, bool(missing) and missing[index]):
+            raise ValueError(f"{_label(what, space, index)} has {flaw}")

@@ -1,0 +1,122 @@
+"""A user's own error function, and the reading of `error=` arguments."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._base.arrays import Array
+from .._base.registry import saveable
+from .._diagram.error import Error, row_sums
+from ._stock import STOCK, Alpha, Scaled
+
+Scalar2: TypeAlias = Callable[[Array, Array], Array]
+ErrorLike: TypeAlias = str | Error | Scalar2
+
+# Where a user's error is probed for an inverse: inside (0, 1), and far to both sides.
+_XS = np.array([-3.1, -0.7, 0.13, 0.52, 0.87, 2.3], np.float32)
+_FAR = np.array([1.5, 2.5, 4, 7, 15, 40, 200, 1e3, 1e4])
+_YS = np.concatenate([-_FAR[::-1], [-0.9, -0.4, 0.05, 0.3, 0.6, 0.95], _FAR]).astype(np.float32)
+
+
+@saveable("error.custom")
+@dataclass(frozen=True)
+class CustomError(Error):
+    """The error `function(x, y)` on two numbers, written in `jax.numpy` and summed over a wire.
+
+    `inverse(x, g)` is the y at which ∂e/∂x(x, y) = g. Without it, that y is found by bisection.
+    If ∂e/∂x(x, -) proves not to be invertible, the error can still be read at a final output or
+    from a slope, and asking it for a request is refused with the reason.
+    """
+
+    function: Scalar2
+    inverse: Scalar2 | None = None
+    name: str = "custom"
+    separable = True
+
+    def __post_init__(self) -> None:
+        x, y = np.meshgrid(_XS, _YS, indexing="ij")
+        try:
+            slopes = np.asarray(self.slope(x, y))
+            defined = np.isfinite(slopes) & np.isfinite(_each(self.function, x, y))
+        except Exception as error:
+            raise ValueError(
+                f"the error {self.name!r} must map two numbers to one, in jax.numpy: {error}"
+            ) from error
+        if self.inverse is None:
+            object.__setattr__(self, "no_inverse", _why_not_invertible(slopes, defined))
+            return
+        back = np.asarray(self.slope(x, self.request(x, slopes)))
+        wrong = defined & (abs(y) < 1) & (abs(back - slopes) > 1e-2 * (1 + abs(slopes)))
+        if wrong.any():
+            raise ValueError(
+                f"the inverse given for the error {self.name!r} does not invert ∂e/∂x(x, -) "
+                f"at x = {x[wrong][0]:.3g}, y = {y[wrong][0]:.3g}"
+            )
+
+    def value(self, x: Array, y: Array) -> Array:
+        return row_sums(_each(self.function, x, y))
+
+    def slope(self, x: Array, y: Array) -> Array:
+        return _each(jax.grad(self.function), x, y)
+
+    def request(self, x: Array, slope: Array) -> Array:
+        if self.no_inverse:
+            return super().request(x, slope)
+        if self.inverse is not None:
+            return _each(self.inverse, x, slope)
+        return _bisect(self, x, slope)
+
+
+def _each(function: Scalar2, x: Array, y: Array) -> Array:
+    return jax.vmap(function)(jnp.ravel(x), jnp.ravel(y)).reshape(x.shape)
+
+
+def _why_not_invertible(slopes: np.ndarray, defined: np.ndarray) -> str | None:
+    for x, row, known in zip(_XS, slopes, defined, strict=True):
+        ys, rises = _YS[known], np.sign(np.diff(row[known]))
+        if (rises == 0).any():
+            i = int(np.argmax(rises == 0))
+            return f"∂e/∂x({x:.3g}, y) is the same at y = {ys[i]:.3g} and y = {ys[i + 1]:.3g}"
+        if len(set(rises)) > 1:
+            return f"∂e/∂x({x:.3g}, y) both rises and falls with y, so it is not invertible"
+    return None
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _bisect(error: Error, x: Array, slope: Array) -> Array:
+    """Walk from y = x to where the monotone ∂e/∂x(x, -) crosses `slope`; NaN if it never does."""
+    side = jnp.sign(error.slope(x, x) - slope)
+    nudge = 0.01 * jnp.maximum(abs(x), 0.1)
+    rise = error.slope(x, x + nudge) - error.slope(x, x)
+    direction = -side * jnp.where(rise > 0, 1, -1)
+
+    def gap(distance: Array) -> Array:
+        return side * (error.slope(x, x + direction * distance) - slope)
+
+    def widen(_: int, far: Array) -> Array:
+        return jnp.where(gap(far) > 0, 2 * far, far)
+
+    def halve(_: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle = (ends[0] + ends[1]) / 2
+        short = gap(middle) > 0  # Leaving the error's domain counts as going too far.
+        return jnp.where(short, middle, ends[0]), jnp.where(short, ends[1], middle)
+
+    far = jax.lax.fori_loop(0, 60, widen, jnp.ones_like(x))
+    _, far = jax.lax.fori_loop(0, 64, halve, (jnp.zeros_like(x), far))
+    return jnp.where(gap(far) <= 0, x + direction * far, jnp.nan)
+
+
+def as_error(error: ErrorLike, alpha: Alpha = None) -> Error:
+    """Read an error given by name, as a function e(x, y), or as an `Error`."""
+    if isinstance(error, str) and error in STOCK:
+        error = STOCK[error]
+    elif callable(error):
+        error = CustomError(error, name=getattr(error, "__name__", "custom"))
+    if not isinstance(error, Error):
+        raise ValueError(f"unknown error {error!r}; use one of {', '.join(STOCK)}, or a function")
+    return error if alpha is None else Scaled(error, alpha)
