@@ -88,6 +88,7 @@ def discard(space: Space) -> Para:
 class Scale(Function):
     dom = cod = R(1)
     name = "scale"
+    drawn_as = "λ"
 
     def init(self, seed: int) -> Tree:
         return np.random.default_rng(seed).uniform(-1, 1, 1).astype(np.float32)
@@ -106,6 +107,7 @@ def scale() -> Para:
 class Bias(Function):
     dom, cod = R(0), R(1)
     name = "bias"
+    drawn_as = "β"
 
     def init(self, seed: int) -> Tree:
         return np.zeros(1, np.float32)

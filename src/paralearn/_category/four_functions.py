@@ -61,6 +61,7 @@ class FourFunctions(Part):
         requests = self.one_request or self.batch_request
         return {
             "stateless": self.start is None,
+            "infers_input_error": False,
             "uses_weights": self.uses_weights or not updates,
             "learns_by": "own rule" if updates else "lens" if requests else "fixed",
         }

@@ -61,6 +61,9 @@ class Gradient(Part):
         same = "dom", "cod", "name", "stateless", "accepts_missing", "uses_numbers", "buffer_keys"
         own: dict[str, Any] = {"error": self.reads, "step": as_step(self.step, self.optimizer)}
         own["can_stall"] = callable(self.step) and not self.function.stateless
+        own |= {"trains": self.function, "infers_input_error": self.writes is None}
+        if type(self) is Gradient:  # A subclass may learn in any way.
+            own |= {"backpropagates": True, "learns_by": "backprop"}
         return own | {name: getattr(self.function, name) for name in (*same, "drawn_as")}
 
     def init(self, seed: int) -> Tree:

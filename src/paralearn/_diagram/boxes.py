@@ -101,6 +101,12 @@ class Box(Settings):
     learns_by: str | None = None
     #: Its symbol in pictures: "copy" or "add" for the bimonoid's dots, or a character or two.
     drawn_as: str | None = None
+    #: For a gradient learner, the function that it trains. Its parameter is `weights(state)`.
+    trains: "Function | None" = None
+    #: Whether it is plain backpropagation: its change is the error's own gradient.
+    backpropagates: bool = False
+    #: Whether it may send slopes that stand for requests in whatever error the part in front reads.
+    infers_input_error: bool = True
 
     def init(self, seed: int) -> Any:
         """The first state."""

@@ -120,6 +120,10 @@ class Wire(Space, Settings):
         """The error on this wire, behind a part that names `error` or names none."""
         return error or Quadratic()
 
+    def against(self, batch: Tree, slope: Tree) -> Tree:
+        """A batch moved against a slope: on R(n), `batch - slope`."""
+        return self.reads(None).request(batch, slope)
+
     def batch(self, data: Any, dtype: Any) -> Tree:
         """Read a user's rows."""
         array = real_array(data, dtype)

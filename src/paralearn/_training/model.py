@@ -1,5 +1,6 @@
 """`Model`: a learner together with its current parameter."""
 
+import copy
 import math
 import os
 import time
@@ -252,6 +253,18 @@ class Model:
         states = {own: params[key] for own, key in self._keys_inside(name).items()}
         states = parameters.start_couplings(learner.graph, states)
         return Model(learner, self._seed, states, backend=self._trainer.backend)
+
+    def successor(self, learner: Learner, params: Params) -> "Model":
+        """A new model of another learner and parameter, which keeps this one's history and place.
+
+        The best parameters so far belong to the old learner, and are left behind.
+        """
+        old = self._trainer
+        new = Model(learner, self._seed, params, backend=old.backend, devices=old.devices)
+        new.metadata, new._trainer.records = copy.deepcopy(self.metadata), self.history
+        position = replace(old.now.position, best_loss=None, best_data=None, waited=0)
+        new._trainer.now = new._trainer.now._replace(position=position, epochs=old.now.epochs)
+        return new
 
     def _keys_inside(self, name: str) -> dict[str, str]:
         """The key in `params` of each state of a part or group, by its key in that alone."""

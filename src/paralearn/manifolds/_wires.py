@@ -71,6 +71,10 @@ class Manifold(Wire):
         """The velocity at x of a shortest geodesic to y."""
         raise NotImplementedError
 
+    def against(self, batch: Array, slope: Array) -> Array:
+        # A step may be of any length, unlike a request.
+        return self.exp(batch, self.tangent(batch, -slope))
+
     def reads(self, error: Error | None) -> Error:
         if isinstance(error, Scaled):
             return replace(error, base=self.reads(error.base))

@@ -1,6 +1,7 @@
 """`Rule`, the base of every rule, and the part that it makes of each layer."""
 
 import dataclasses
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import InitVar, dataclass
@@ -55,6 +56,8 @@ class Rule(Backprop):
     optimizer: Any = "sgd"
     #: Say so if your own `gradient` and `update` honour `layer.batch.weights`.
     uses_weights: ClassVar[bool] = True
+    #: A few words for tables and pictures. By default, those of the class's name.
+    learns_by: ClassVar[str | None] = None
 
     def __init_subclass__(cls) -> None:
         if vars(cls).keys() & {"gradient", "update"} and "uses_weights" not in vars(cls):
@@ -138,7 +141,8 @@ class Ruled(Gradient):
     def derive(self) -> dict[str, Any]:
         if not isinstance(self.rule, Rule) or self.function.stateless:
             raise TypeError(f"{self.function.name!r} needs weights and a Rule; got {self.rule!r}")
-        return super().derive() | {"uses_weights": self.rule.uses_weights}
+        words = self.rule.learns_by or re.sub(r"\B(?=[A-Z])", " ", type(self.rule).__name__).lower()
+        return super().derive() | {"uses_weights": self.rule.uses_weights, "learns_by": words}
 
     def init(self, seed: int) -> Tree:
         # The weights are those that Backprop starts from, and the rule's draws are independent.

@@ -26,7 +26,6 @@ from .._training.model import Model
 from ..errors import Logistic, Product, Scaled, Softmax
 from ..para._trace import Trace
 from ._bounds import Analysis, Bound, row_norms
-from ._two_morphisms import successor
 
 # The largest eigenvalue of ∂²e/∂x².
 _CURVATURES: dict[Error, float] = {Quadratic(): 1.0, Logistic(): 0.25, Softmax(): 0.5, Product(): 0}
@@ -99,7 +98,7 @@ def safe_step(
         )
         params[key] = {**params[key], "weights": weights}
     decrease = size * (1 - size * beta / 2) * steepness**2
-    return SafeStep(size, decrease, limit, beta, radius, successor(model, model.learner, params))
+    return SafeStep(size, decrease, limit, beta, radius, model.successor(model.learner, params))
 
 
 def _ratio(a: float, b: float) -> float:

@@ -188,7 +188,7 @@ def _inserted(graph: Graph, inner: Graph, after: int, like: Node, frozen: bool) 
 
     for i, node in enumerate(graph.nodes):
         inputs, outputs = tuple(wires[w] for w in node.inputs), builder.fresh(node.box.cod)
-        links = {"owner": moved(node.owner), "coupled": moved(node.leader)}
+        links = {"owner": moved(node.owner), "leader": moved(node.leader)}
         builder.nodes.append(node._replace(inputs=inputs, outputs=outputs, **links))  # type: ignore[arg-type]
         if i == after:
             marked = inner.with_nodes(n._replace(frozen=frozen) for n in inner.nodes)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from .._base.settings import whole_number
 from .._training.model import Model
 from ._growth import Growth, Unsuited, activated, deepen, graph_of, hidden_path, widen
-from ._two_morphisms import successor
 
 
 class Search(NamedTuple):
@@ -69,7 +68,7 @@ def grow(
 
 
 def _copy(model: Model) -> Model:
-    return successor(model, model.learner, model.params)
+    return model.successor(model.learner, model.params)
 
 
 def _size(model: Model) -> int:

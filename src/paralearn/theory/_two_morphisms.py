@@ -7,9 +7,7 @@ One of Learn obeys all three laws of Definition 7.1, and one of Para only the fi
     r: s(f(p), a, b) = r(p, a, b)
 """
 
-import copy
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -82,7 +80,7 @@ class TwoMorphism:
                 raise ValueError(
                     f"the model is of {p.learner!r}, not of the source {self.source!r}"
                 )
-            return successor(p, self.target, self(p.params))
+            return p.successor(self.target, self(p.params))
         graph = self.source.graph
         states = list(parameters.snapshot(graph, parameters.check(graph, p)).values())
         for start, source, target, function in self._stages:
@@ -218,14 +216,3 @@ def _perturbed(f: Para, p: Params, rng: np.random.Generator) -> Params:
 
     boxes: dict[str, Any] = {key: node.box for key, node in f.graph.owners.items()}
     return {k: box.move(p[k], jax.tree.map(noise, trained(p[k]))) for k, box in boxes.items()}
-
-
-def successor(model: Model, learner: Learner, params: Params) -> Model:
-    """A model that trains on from where `model` is, with another learner and parameter."""
-    old = model._trainer
-    new = Model(learner, model.seed, params, backend=old.backend, devices=old.devices)
-    new.metadata = copy.deepcopy(model.metadata)
-    # The best parameters so far belong to the old learner.
-    position = replace(old.now.position, best_loss=None, best_data=None, waited=0)
-    new._trainer.now = new._trainer.now._replace(position=position)
-    return new
