@@ -29,6 +29,7 @@ from ._diagram.sequences import Seq as Seq
 from ._diagram.spaces import R as R
 from ._diagram.spaces import Set as Set
 from ._diagram.spaces import Space as Space
+from ._diagram.sparse import Sparse as Sparse
 from ._drawing.picture import draw as draw
 from ._training.estimators import Classifier as Classifier
 from ._training.estimators import Regressor as Regressor

@@ -91,9 +91,17 @@ def join_flat(arrays: list[Array]) -> Array:
     return xp.concatenate([xp.ravel(a) for a in arrays]) if arrays else np.zeros(0, np.float32)
 
 
+class Compact:
+    """A batch that grows when it is flattened as a pytree, but not under `len` or indexing."""
+
+
+def is_compact(batch: Tree) -> bool:
+    return isinstance(batch, Compact)
+
+
 def take(batches: Tree, rows: Any) -> Tree:
     """Select rows, by slice or by index, from every array."""
-    return jax.tree.map(lambda array: array[rows], batches)
+    return jax.tree.map(lambda array: array[rows], batches, is_leaf=is_compact)
 
 
 def apart(a: np.ndarray, b: np.ndarray, tolerance: float) -> np.ndarray:

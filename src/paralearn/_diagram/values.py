@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import jax.numpy as jnp
 import numpy as np
 
-from .._base.arrays import Array, Tree, is_traced, leaves
+from .._base.arrays import Array, Tree, is_compact, is_traced, leaves
 from .._base.reading import real_array
 from .error import Error
 from .spaces import R, Space, Wire
@@ -58,7 +58,7 @@ def row_of(space: Space, batches: Batches, index: int) -> Any:
 
 
 def row_count(batch: Tree) -> int:
-    return len(leaves(batch)[0])
+    return len(batch if is_compact(batch) else leaves(batch)[0])
 
 
 def _is_scalar(value: Any) -> bool:

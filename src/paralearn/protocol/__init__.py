@@ -19,6 +19,7 @@ from .._base.arrays import (
     to_host,
     weighted,
 )
+from .._base.caches import compiled
 from .._base.exceptions import CompositionError
 from .._base.initial import check_scheme, draw_weights, shapes
 from .._base.reading import fixed_array, place, real_array
@@ -51,6 +52,7 @@ from .._diagram.messages import Feedback, Message, Request, Slope, as_request, a
 from .._diagram.parameters import Params, precision, templates
 from .._diagram.sequences import Padded, Seq, masked, resized, same_lengths
 from .._diagram.spaces import R, Set, Space, Wire, as_space
+from .._diagram.sparse import Sparse, SparseRows
 from .._diagram.sweep import Sweep
 from .._diagram.values import Batches, join, pack, read_rows, refuse_flaws, row_count
 from ..errors import Alpha, ErrorLike, as_error
@@ -97,6 +99,8 @@ __all__ = [
     "Settings",
     "Slope",
     "Space",
+    "Sparse",
+    "SparseRows",
     "Sweep",
     "Tree",
     "Whole",
@@ -112,6 +116,7 @@ __all__ = [
     "as_space",
     "bias",
     "check_scheme",
+    "compiled",
     "conform_state",
     "consensus",
     "copy",
