@@ -41,6 +41,10 @@ class Optimizer(Settings):
         """What to add to the weights, and the optimiser's new state."""
         raise NotImplementedError
 
+    def flaw(self, state: Tree) -> str | None:
+        """Why no steps could have led to this state, as a phrase to follow "has"."""
+        return f"a count of {state['count']} steps" if state.get("count", 0) < 0 else None
+
 
 def _zeros(weights: Tree) -> Tree:
     return jax.tree.map(lambda w: namespace(w).zeros_like(w), weights)

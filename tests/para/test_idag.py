@@ -183,7 +183,7 @@ def test_the_composite_functor_is_implementation():
     given = [x.astype(np.float32) for x in (numbers(rng, graph), rng.random(3), rng.random(2))]
     wanted = step(SIGMOID(net), *given)
     np.testing.assert_allclose(literal(graph, *given[:2]), wanted[:2], atol=1e-6)
-    by_levels = plr.Para.of(Levels(graph.graph, "sigmoid"))
+    by_levels = plr.Para.of(Levels(graph.multigraph, "sigmoid"))
     np.testing.assert_allclose(step(by_levels, *given), wanted, atol=1e-6)
 
 

@@ -1,5 +1,6 @@
 import io
 import pickle
+import re
 import sys
 
 import jax
@@ -134,7 +135,7 @@ def test_the_bar_shows_only_where_someone_watches(capsys, monkeypatch):
     plr.Model(NET).fit(X, Y, epochs=2, batch_size=8, progress=False)
     assert not terminal.getvalue()
     plr.Model(NET).fit(X, Y, epochs=2, batch_size=8)
-    assert "epoch 2/2 [####################] 100%  loss" in terminal.getvalue()
+    assert re.search(r"epoch 2/2 .*100%.* loss [\d.]+", terminal.getvalue())
 
 
 def test_lists_integers_and_dataframes_are_ordinary_input():

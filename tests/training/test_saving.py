@@ -1,9 +1,11 @@
 import collections
+import errno
 import json
 import os
 import pickle
 from pathlib import Path
 
+import filelock
 import jax
 import numpy as np
 import optax
@@ -143,7 +145,7 @@ def rewrite(path, old="", new="", **header):
         (lambda p: p.write_bytes(b""), "cut short"),
         (lambda p: p.write_bytes(pickle.dumps({"a": list(range(9))})), "not a paralearn model"),
         (lambda p: safetensors.numpy.save_file({"w": np.ones(2)}, p), "not a paralearn model"),
-        (lambda p: rewrite(p, format_version="2"), "version, 2, is newer"),
+        (lambda p: rewrite(p, format_version="3"), "version, 3, is newer"),
         (lambda p: rewrite(p, model="[" * 10**5), "damaged"),
         (lambda p: rewrite(p, model=json.dumps({"diagram": 1})), "damaged"),
         (lambda p: rewrite(p, "para.dense", "os.system"), "'os.system' is not a stock one"),
@@ -198,3 +200,58 @@ def test_format_version_1_opens_with_rules_trees_images_graphs_traces_and_rotati
     np.testing.assert_allclose(model.predict(x), predictions, atol=1e-5)
     unbroken = model.metadata["next_loss"]
     assert model.fit(x, y, batch_size=40).history[-1]["loss"] == pytest.approx(unbroken, rel=1e-4)
+
+
+def test_a_killed_save_s_scratch_file_is_cleared_and_a_living_one_s_is_not(path):
+    dead, living = (path.with_name(f".{path.name}.{digit * 8}.tmp") for digit in "01")
+    for scratch in (dead, living):
+        scratch.write_bytes(b"half")
+    with filelock.FileLock(f"{living}.lock"):
+        plr.Model(STOCK).save(path)
+    assert set(path.parent.glob("*.tmp")) == {living} and not list(path.parent.glob("*00*"))
+
+
+def test_a_full_disk_names_the_file(path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space left on device: '.*/model.safetensors'"):
+        plr.Model(STOCK).save(path)
+
+
+@pytest.mark.parametrize(
+    ("leaf", "value", "message"),
+    [
+        ("['weights']['W']", np.nan, "numbers that are not finite"),
+        ("['count']", -3, "a count of -3"),
+    ],
+)
+def test_a_file_with_impossible_numbers_is_refused_by_part(path, leaf, value, message):
+    plr.Model(STOCK).save(path)
+    with safetensors.safe_open(path, "np") as file:
+        header = file.metadata()
+    tensors = safetensors.numpy.load_file(path)
+    name = next(name for name in tensors if ":dense_2[" in name and name.endswith(leaf))
+    safetensors.numpy.save_file(tensors | {name: np.full_like(tensors[name], value)}, path, header)
+    with pytest.raises(ValueError, match=f"part 'dense_2' has {message}"):
+        plr.load(path)
+
+
+def test_a_file_names_its_fields_so_their_order_is_free(path):
+    model = plr.Model(STOCK).fit(X, Y)
+    model.save(path)
+    with safetensors.safe_open(path, "np") as file:
+        header = file.metadata()
+    backward = json.loads(header["model"], object_pairs_hook=lambda pairs: dict(reversed(pairs)))
+    header["model"] = json.dumps(backward)
+    safetensors.numpy.save_file(safetensors.numpy.load_file(path), path, header)
+    for learner in (None, STOCK):
+        np.testing.assert_equal(plr.load(path, learner).params, model.params)
+
+
+def test_an_optimiser_s_state_in_bfloat16_loads(path):
+    f = plr.Backprop(optimizer=optax.adam(0.1, mu_dtype=jax.numpy.bfloat16))(para.dense(2, 2))
+    model = plr.Model(f).fit(X, X)
+    model.save(path)
+    np.testing.assert_equal(plr.load(path, f).fit(X, X).params, model.fit(X, X).params)

@@ -41,7 +41,7 @@ def _has_tracer(items: Any) -> bool:
 
 
 def _from_objects(array: np.ndarray) -> np.ndarray:
-    result: Array = np.empty(array.shape)
+    result: Any = np.empty(array.shape)
     for index, item in np.ndenumerate(array):
         if item is None or type(item).__name__ == "NAType":
             result[index] = np.nan

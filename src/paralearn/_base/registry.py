@@ -86,5 +86,13 @@ blank.__module__, blank.__qualname__ = "paralearn", "_blank"
 
 def register_stock() -> None:
     """Import the modules whose classes a file may name. Nothing in a file decides which."""
-    for module in ("learners", "manifolds", "para", "rules", "theory"):
+    for module in (
+        "learners",
+        "manifolds",
+        "para",
+        "rules",
+        "theory",
+        "_training.bag",
+        "_training.blend",
+    ):
         importlib.import_module(f"paralearn.{module}")

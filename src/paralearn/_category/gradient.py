@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._base import arrays
-from .._base.arrays import Array, Tree, as_dtype, is_float, weighted
+from .._base.arrays import Array, Tree, as_dtype, is_float, is_traced, weighted
 from .._base.registry import saveable
 from .._base.settings import Instance
 from .._base.states import conform_state, filled
@@ -157,7 +157,7 @@ class Gradient(Part):
         taken = state["optimizer"].get("count") if isinstance(state["optimizer"], dict) else None
         if not callable(self.step) or not taken:
             return None
-        if any(self.step(np.float32(taken) * later) > 1e-20 for later in (1, 1.1, 2)):
+        if any(self.step(np.asarray(taken * later, np.float32)) > 1e-20 for later in (1, 1.1, 2)):
             return None
         return f"has a step size of 0, because its schedule has ended after {int(taken):,} steps"
 
@@ -181,6 +181,9 @@ class Gradient(Part):
         return self.function.row_cost()
 
     def flaw(self, state: Tree) -> str | None:
+        own = state["optimizer"] if state and isinstance(state["optimizer"], dict) else {}
+        if not is_traced(own) and (flaw := self.optimizer.flaw(own)):
+            return flaw
         return self.function.flaw(self.weights(state))
 
     def to_vector(self, state: Tree) -> Array:

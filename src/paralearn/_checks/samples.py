@@ -24,7 +24,7 @@ def examples(
     if Y is None:
         (inputs, count), targets = read_inputs(graph, X, dtype), None
     else:
-        inputs, targets, count = read_examples(graph, X, Y, dtype)
+        inputs, targets, count, *_ = read_examples(graph, X, Y, dtype)
     return arrays.take((inputs, targets), np.resize(rng.permutation(count), rows))
 
 

@@ -10,7 +10,7 @@ from typing import IO
 
 import numpy as np
 
-from .._training.saving import atomic
+from .._base.files import atomic
 from .files import check_outputs
 from .models import answers, open_model, read_card
 from .readers.encoders import Classes, Quantity

@@ -131,8 +131,8 @@ def _write_report(
     predicted: np.ndarray,
     sample: tuple[np.ndarray, np.ndarray],
 ) -> None:
+    from .._base.files import atomic
     from .._drawing.report import render
-    from .._training.saving import atomic
 
     (_, metric, other, *_), own, linear, constant = score_table(card)
     scores = {f"Test {metric}": own[1], f"Test {other}": own[2]}

@@ -117,6 +117,10 @@ class Box(Settings):
         """The paper's I, on a batch."""
         raise NotImplementedError
 
+    def error_on(self, index: int) -> Error:
+        """The error that reads requests on one of its output wires."""
+        return self.cod.wires[index].reads(self.error)
+
     def trainable(self, state: Any) -> Tree:
         """The state, with None for each leaf that is a buffer or is not a float."""
         if self.buffer_keys:
@@ -274,6 +278,10 @@ class Part(Box):
     def end_epoch(self, state: Any) -> Any:
         """The state once an epoch's last batch is learned. It is called outside compiled code."""
         return state
+
+    def finished(self, state: Any) -> bool:
+        """Whether it has stopped early, after an `end_epoch`. `fit` ends when all parts have."""
+        return False
 
     def stalled(self, state: Any) -> str | None:
         """Why it will learn nothing more from this state, as a phrase to follow its name."""

@@ -36,7 +36,7 @@ def backward_box(
     update, request = wants
     if not part.traceable:
         outputs, received, batch = to_host((outputs, received, batch))
-    errors = tuple(wire.reads(part.error) for wire in part.cod)
+    errors = tuple(map(part.error_on, range(len(part.cod))))
     about = batch.rows, batch.dtype, update, request, batch.repeat, batch.weights, batch.numbers
     feedback = Feedback(part.cod.wires, errors, outputs, received, *about)
     change, sent = part.backward(state, residual, feedback)

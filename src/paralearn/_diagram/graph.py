@@ -175,7 +175,7 @@ class Graph:
         while source in self.producers:
             node = self.nodes[self.producers[source]]
             if not isinstance(node.box, Regroup):
-                named = node.box.error
+                named = node.box.error_on(node.outputs.index(source))
                 break
             source = node.inputs[0]
         error = self.wires[wire].reads(named)

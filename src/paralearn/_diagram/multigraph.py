@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._base.registry import saveable
-from .._base.settings import whole_number
+from .._base.settings import Settings, whole_number
 
 LABELS = ("λ", "β", "σ")
 SCALE, BIAS, ACTIVATION = range(3)
@@ -79,7 +79,7 @@ def _integers(data: Any, what: str, *shape: int) -> np.ndarray:
 
 @saveable("idag.multigraph")
 @dataclass(frozen=True, eq=False)
-class Multigraph:
+class Multigraph(Settings):
     """`edges` are distinct (source, target) rows, sorted by target and then source."""
 
     dom: int
@@ -88,7 +88,7 @@ class Multigraph:
     edges: np.ndarray
     counts: np.ndarray | None = None
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         dom, cod = interface(self.dom, "an idag's inputs"), interface(self.cod, "an idag's outputs")
         labels = _integers(self.labels, "labels must be a list of codes")
         if not np.isin(labels, (SCALE, BIAS, ACTIVATION)).all():
@@ -105,16 +105,14 @@ class Multigraph:
         edges = np.stack(np.divmod(keys, max(size, 1))[::-1], axis=1)
         if (edges[:, 0] >= edges[:, 1]).any():
             find_levels(size, edges)
-        fields = {
+        arrays = {
             "labels": labels.astype(np.uint8),
             "edges": edges,
             "counts": _exact(np.bincount(places, counts)),
         }
-        for name, array in fields.items():
+        for array in arrays.values():
             array.flags.writeable = False
-            object.__setattr__(self, name, array)
-        object.__setattr__(self, "dom", dom)
-        object.__setattr__(self, "cod", cod)
+        return {"dom": dom, "cod": cod, **arrays}
 
     @property
     def size(self) -> int:

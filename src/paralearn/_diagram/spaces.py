@@ -194,7 +194,7 @@ class R(Wire):
         dimensions = tuple(whole_number(n, "each size of R") for n in (*sizes, *shape))
         if not dimensions or (0 in dimensions and len(dimensions) > 1):
             raise ValueError(f"R takes one size, or several positive ones; got {dimensions}")
-        object.__setattr__(self, "shape", dimensions)
+        vars(self).update(shape=dimensions)
 
     @property
     def wires(self) -> tuple[Wire, ...]:
@@ -217,9 +217,10 @@ class Set(Wire):
     numeric = False
     shape = ()
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         if not isinstance(self.name, str) or not self.name:
             raise ValueError(f"a Set needs a name; got {self.name!r}")
+        return {}
 
     def reads(self, error: Error | None) -> Error:
         return Mismatch()

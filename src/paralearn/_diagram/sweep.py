@@ -174,6 +174,13 @@ class Sweep:
             and getattr(type(node.box), "end_epoch", Part.end_epoch) is not Part.end_epoch
         ]
 
+    def finished(self, params: Params) -> bool:
+        """Whether every part that learns has stopped early."""
+        learning = [i for i in self.everything if self.learns[i]]
+        return bool(learning) and all(
+            cast(Part, self.graph.nodes[i].box).finished(self._state(params, i)) for i in learning
+        )
+
     def require_weights(self, nodes: Iterable[int]) -> None:
         """Refuse the first of `nodes` that would learn as if all rows weighed the same."""
         for i in nodes:

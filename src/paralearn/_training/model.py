@@ -12,16 +12,15 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from .._base import arrays
 from .._base.registry import pickled_as
 from .._base.settings import whole_number
 from .._category.learn import Example, Learner
 from .._diagram import parameters, values
-from .._diagram.boxes import Batch
 from .._diagram.parameters import Params
 from .._diagram.spaces import R
 from .._diagram.values import Batches
 from .._engine.choice import explain
+from .._engine.runner import Examples
 from . import data as reading
 from . import saving
 from .position import Position
@@ -38,7 +37,7 @@ _STEPS_BETWEEN_LOOKS = 4096
 def _flat(batches: Batches) -> np.ndarray | None:
     """One row of vector wires as one vector."""
     if batches and all(isinstance(b, np.ndarray) and b.ndim == 2 for b in batches):
-        return values.join(batches)[0]
+        return np.asarray(values.join(batches)[0])
     return None
 
 
@@ -200,7 +199,7 @@ class Model:
             batch_size, [self._seed, trainer.now.epochs] if shuffle else None
         )
         job = (mark, min(batch_size, source.rows), int(bool(shuffle))) if source.rows else (mark,)
-        if trainer.now.position.job != job:
+        if trainer.now.position.job != job or trainer.now.position.row > (source.rows or math.inf):
             trainer.move(row=0, loss=0.0, job=job)
         for window in windows:
             for _ in trainer.chunks(window):
@@ -230,6 +229,8 @@ class Model:
                 elif best is not None:
                     record["stopped"], position = True, replace(position, waited=0)
                     now = now._replace(runner=None, state=parameters.snapshot(trainer.graph, best))
+            if trainer.plain.sweep.told_of_epochs and trainer.plain.sweep.finished(now.params()):
+                record["stopped"] = True
             trainer.records[before.epochs :] = [record]
             before = now._replace(position=position, best=best, epochs=before.epochs + 1)
         finally:
@@ -293,7 +294,9 @@ class Model:
             for own, state in given.items():
                 old, box = params[keys[own]], graph.owners[keys[own]].box
                 partial = box.traceable and isinstance(old, dict) and isinstance(state, Mapping)
-                params[keys[own]] = {**old, **state} if partial else state
+                params[keys[own]] = new = {**old, **state} if partial else state
+                if parameters.count_non_finite(box, new) > parameters.count_non_finite(box, old):
+                    raise ValueError(f"the new state of part {keys[own]!r} is not finite")
         params = parameters.snapshot(graph, parameters.check(graph, params))
         trainer.set_params(parameters.in_precision(graph, params, trainer.dtype))
         return self
@@ -345,19 +348,11 @@ class Model:
         return output if type(cod) is R else values.pack(values.split(output, cod.wires))
 
     def _predict(self, blocks: Iterable[tuple[Batches, int]]) -> tuple[Batches, int]:
-        trainer = self._trainer
-        pieces, total = [], 0
-        for inputs, rows in blocks:
-            runner, state = trainer.ready(rows, rows, training=False)
-            size, total = runner.most_rows(), total + rows
-            for start in range(0, rows, size):
-                chunk = arrays.take(inputs, slice(start, start + size))
-                batch = Batch(min(size, rows - start), trainer.dtype)
-                outputs = jax.device_get(runner.predict(state, chunk, batch.rows))
-                if not all(np.isfinite(array).all() for array in arrays.floats(outputs)):
-                    trainer.plain.sweep.implement(trainer.params(), chunk, batch)
-                pieces.append(outputs)
-        return jax.tree.map(lambda *chunks: np.concatenate(chunks), *pieces), total
+        found = [(self._trainer.answers(Examples(xs, (), rows)), rows) for xs, rows in blocks]
+        if len(found) == 1:
+            return found[0]
+        outputs, counts = zip(*found, strict=True)
+        return jax.tree.map(lambda *pieces: np.concatenate(pieces), *outputs), sum(counts)
 
     def loss(self, X: Any, Y: Any = None, *, weights: Any = None) -> float:
         """The mean error of these rows, given as to `fit`, without learning from them."""

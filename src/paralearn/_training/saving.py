@@ -3,20 +3,16 @@
 import contextlib
 import json
 import os
-import secrets
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-from .._base import arrays
-from .._base.arrays import is_float
 from .._base.exceptions import PartError
+from .._base.files import atomic
 from .._base.registry import register_stock
 from .._base.settings import whole_number
 from .._category.learn import Learner
@@ -25,6 +21,7 @@ from .._diagram.graph import Graph
 from .._diagram.parameters import Params
 from .codec import Decoder, Encoder, NotData, records
 from .position import Position
+from .states import export_states, naming, restore_states
 
 FORMAT_VERSION = 2
 MAX_BYTES = 2**32
@@ -67,61 +64,30 @@ def write(model: Contents, path: str | os.PathLike[str]) -> None:
         "format_version": str(FORMAT_VERSION),
         "model": json.dumps(document, separators=(",", ":"), allow_nan=False),
     }
+    # Besides the diagram, the header lists each array in about a hundred bytes.
+    if (
+        len(json.dumps(header)) + sum(len(name) + 100 for name in encoder.tensors)
+        > MAX_HEADER_BYTES
+    ):
+        raise ValueError(
+            f"the diagram and metadata are too large to save: past {MAX_HEADER_BYTES:,} bytes. "
+            "Keep large metadata in arrays"
+        )
     content = safetensors.numpy.save(encoder.tensors, header)
-    if int.from_bytes(content[:8], "little") > MAX_HEADER_BYTES:
-        raise ValueError(f"the diagram is too large to save: past {MAX_HEADER_BYTES:,} bytes")
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
 
-@contextlib.contextmanager
-def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch file that takes the place of `path` only once it is whole."""
-    target = Path(os.path.realpath(path))
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
-    if target.is_dir():
-        raise IsADirectoryError(f"cannot write {path}: it is a folder")
-    scratch = target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.tmp")
-    try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, scratch)
-        os.replace(scratch, target)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
 def _signature(graph: Graph) -> dict[str, list[Any]]:
     """What a learner passed to `load` must share with the saved one, as a table by columns."""
-    nodes = graph.nodes
+    nodes, boxes = graph.nodes, [node.box for node in graph.nodes]
     return {
         "name": [*graph.names, "the whole"],
         "key": [*graph.keys, None],
-        "type": [f"{f.dom} -> {f.cod}" for f in (*(node.box for node in nodes), graph)],
+        "type": [f"{f.dom} -> {f.cod}" for f in boxes] + [f"{graph.dom} -> {graph.cod}"],
         "wires": [[*n.inputs, *n.outputs, *n.box.connections()] for n in nodes]
         + [[*graph.inputs, *graph.outputs]],
     }
-
-
-def _encode_params(encoder: Encoder, graph: Graph, params: Params) -> dict[str, Any]:
-    encoded = {}
-    for key, node in graph.owners.items():
-        try:
-            if node.box.traceable:
-                leaves = jax.tree.leaves_with_path(arrays.to_host(params[key]))
-                paths = ((jax.tree_util.keystr(path), leaf) for path, leaf in leaves)
-                encoded[key] = {path: encoder.encode(leaf, key + path) for path, leaf in paths}
-            else:
-                encoded[key] = encoder.encode(node.box.export(params[key]), key)
-        except ValueError as error:
-            raise ValueError(
-                f"the state of part {key!r} cannot be saved without pickle: {error}. Use arrays, "
-                "numbers, text and containers, or give the learner export and restore functions"
-            ) from error
-    return encoded
 
 
 def read(path: str | os.PathLike[str], learner: Learner | None, max_bytes: int) -> Contents:
@@ -203,6 +169,8 @@ def _rebuild(document: dict[str, Any], decoder: Decoder, learner: Learner | None
         raise ValueError("it is damaged: its position or metadata is of the wrong kind")
     best = None if best is None else _decode_params(decoder, graph, best, dtype)
     seed = whole_number(document["seed"], "seed")
+    if not all(isinstance(record, dict) for record in position.history):
+        raise ValueError("it is damaged: its history is not a list of records")
     return Contents(learner, seed, dtype, params, best, position, metadata)
 
 
@@ -219,34 +187,22 @@ def _compare(saved: Any, given: dict[str, list[Any]]) -> None:
             raise ValueError(f"{name!r} is wired or tied otherwise in the file than in the learner")
 
 
-def _decode_params(decoder: Decoder, graph: Graph, data: dict[str, Any], dtype: Any) -> Params:
-    if data.keys() != graph.owners.keys():
-        raise ValueError("its states are not those of its diagram's parts")
-    templates, params = parameters.templates(graph), {}
-    for key, node in graph.owners.items():
-        if not node.box.traceable:
-            try:
-                params[key] = node.box.restore(decoder.decode(data[key]))
-            except ValueError as error:
-                raise ValueError(f"the state of part {key!r} is unusable: {error}") from error
-            continue
-        wanted, structure = jax.tree.flatten_with_path(templates[key])
-        paths = [jax.tree_util.keystr(path) for path, _ in wanted]
-        arrays_by_path = dict(data[key])  # Format 1 has a list of pairs.
-        if sorted(found := list(arrays_by_path)) != sorted(paths):
-            raise ValueError(f"part {key!r} has the state {found} in the file, but needs {paths}")
-        leaves = [decoder.decode(arrays_by_path[path]) for path in paths]
-        for path, leaf, (_, template) in zip(paths, leaves, wanted, strict=True):
-            kind = dtype if is_float(template) else template.dtype
-            if leaf.shape != template.shape or _family(leaf.dtype) != _family(kind):
-                raise ValueError(
-                    f"part {key!r} has shape {leaf.shape} of {leaf.dtype} at {path or 'its state'} "
-                    f"in the file, but needs {template.shape} of {kind}"
-                )
-        params[key] = jax.tree.unflatten(structure, leaves)
-    return parameters.check(graph, params)
+def _encode_params(encoder: Encoder, graph: Graph, params: Params) -> dict[str, Any]:
+    encoded = {}
+    for key, data in export_states(graph, params).items():
+        with naming(key):
+            if graph.owners[key].box.traceable:
+                encoded[key] = {path: encoder.encode(x, key + path) for path, x in data.items()}
+            else:
+                encoded[key] = encoder.encode(data, key)
+    return encoded
 
 
-def _family(dtype: Any) -> Any:
-    # JAX narrows integers unless float64 is enabled, so their width is no part of a state's type.
-    return "integer" if isinstance(dtype, np.dtype) and dtype.kind == "i" else dtype
+def _decode_params(decoder: Decoder, graph: Graph, encoded: dict[str, Any], dtype: Any) -> Params:
+    def decode(key: str, data: Any) -> Any:
+        if key not in graph.owners or not graph.owners[key].box.traceable:
+            return decoder.decode(data)
+        # Format 1 has the paths and arrays as a list of pairs.
+        return {path: decoder.decode(leaf) for path, leaf in dict(data).items()}
+
+    return restore_states(graph, {key: decode(key, data) for key, data in encoded.items()}, dtype)

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, NoReturn, cast
 import jax
 import numpy as np
 
+from .._base.arrays import all_finite, to_host
 from .._base.exceptions import NonFiniteError, PartError
 from .._diagram import parameters
 from .._diagram.boxes import Part
 from .._diagram.graph import Graph
 from .._diagram.parameters import Params
+from .._diagram.values import Batches
 from .._engine.choice import Job, choose, explain, shared
 from .._engine.runner import Diverged, Examples, OneRow, Runner
 from .position import Position
@@ -169,6 +171,30 @@ class Trainer:
         return sum(
             self.learn(runner, data, rows, size, counted) for rows in np.split(order, [half])
         )
+
+    def answers(self, data: Examples) -> Batches:
+        """The outputs for some rows, without learning. Parts that ask are told their numbers."""
+        runner, state = self.ready(data.rows, data.rows, training=False)
+        pieces = []
+        for start in range(0, data.rows, size := runner.most_rows()):
+            chunk = (
+                data
+                if size >= data.rows
+                else data.take(np.arange(start, min(start + size, data.rows)))
+            )
+            numbered = chunk.numbers is not None and self.graph.uses_numbers
+            outputs = (
+                None
+                if numbered
+                else jax.device_get(runner.predict(state, chunk.inputs, chunk.rows))
+            )
+            if outputs is None or not all_finite(outputs):  # The plain sweep names the part.
+                found = self.plain.sweep.implement(
+                    self.params(), chunk.inputs, chunk.batch(self.dtype)
+                )
+                outputs = to_host(found) if outputs is None else outputs
+            pieces.append(outputs)
+        return tuple(jax.tree.map(lambda *chunks: np.concatenate(chunks), *pieces))
 
     def after_epoch(self) -> TrainingState:
         """The state once the parts that ask are told that the epoch has ended. It is not kept."""

@@ -13,7 +13,9 @@ from ._trees import trees
 __all__ = [
     "as_function",
     "as_jax",
+    "bag",
     "black_box",
+    "blend",
     "from_equinox",
     "from_flax",
     "from_sklearn",
@@ -24,11 +26,15 @@ __all__ = [
 
 
 if TYPE_CHECKING:
+    from .._training.bag import bag
+    from .._training.blend import blend
     from .._training.functions import as_function, as_jax
+
+# These take a Model, or run their members through the engine, which is built on this package.
+_LATER = {"as_function": "functions", "as_jax": "functions", "bag": "bag", "blend": "blend"}
 
 
 def __getattr__(name: str) -> Any:
-    # They take a Model, which is built on this package.
-    if name in ("as_function", "as_jax"):
-        return getattr(importlib.import_module("paralearn._training.functions"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _LATER:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"paralearn._training.{_LATER[name]}"), name)

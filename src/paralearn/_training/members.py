@@ -1,0 +1,96 @@
+"""What `bag` and `blend` share: a part that holds whole learners, and mixes their answers."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base.arrays import Array, Tree, to_host
+from .._category.learn import Learner
+from .._diagram import parameters
+from .._diagram.boxes import Part
+from .._diagram.error import Error
+from .._diagram.graph import Graph
+from .._diagram.messages import Message, Pieces, Request, Slope, as_slope
+from .._diagram.parameters import Params
+from .._diagram.spaces import R
+from .._diagram.sweep import Sweep
+from .._diagram.values import Batches
+
+
+class Ensemble(Part):
+    """A host part with the type and errors of its first member. It never changes a state."""
+
+    uses_numbers = True
+
+    @property
+    def learners(self) -> Sequence[Learner]:
+        raise NotImplementedError
+
+    def derive(self) -> dict[str, Any]:
+        for member in self.learners:
+            if not isinstance(member, Learner):
+                raise TypeError(f"{self.name} takes Learners; apply a rule first. Got {member!r}")
+            if not len(member.cod) or not all(isinstance(wire, R) for wire in member.cod):
+                raise TypeError(f"{self.name} averages answers, so they must be real: {member!r}")
+        graphs = [member.graph for member in self.learners]
+        learning = (node for g in graphs for node in g.owners.values() if not node.frozen)
+        return {
+            "dom": graphs[0].dom,
+            "cod": graphs[0].cod,
+            "error": self.error_on(0),
+            "accepts_missing": all(g.missing.issuperset(g.inputs) for g in graphs),
+            "uses_weights": all(node.box.uses_weights for node in learning),
+        }
+
+    def error_on(self, index: int) -> Error:
+        graph = self.learners[0].graph
+        return graph.error_on(graph.outputs[index])
+
+    def losses(self, outputs: Batches, targets: Batches) -> np.ndarray:
+        """Each row's error."""
+        pairs = enumerate(zip(outputs, targets, strict=True))
+        return np.sum([self.error_on(i).value(x, y) for i, (x, y) in pairs], 0, np.float64)
+
+    def states(self, state: Any) -> Iterator[tuple[Graph, Params]]:
+        """Each learner's graph with the parameter that it is training."""
+        raise NotImplementedError
+
+    def with_states(self, state: Any, states: Sequence[Params]) -> Any:
+        raise NotImplementedError
+
+    def snapshot(self, state: Any) -> Any:
+        return self.with_states(state, [parameters.snapshot(*own) for own in self.states(state)])
+
+    def to_vector(self, state: Any) -> Array:
+        return np.concatenate([parameters.to_vector(*own) for own in self.states(state)])
+
+    def from_vector(self, state: Any, vector: Array) -> Any:
+        members = list(self.states(state))
+        ends = np.cumsum([len(parameters.to_vector(*own)) for own in members])
+        pieces = zip(members, np.split(vector, ends[:-1]), strict=True)
+        return self.with_states(state, [parameters.fill(*own, piece) for own, piece in pieces])
+
+
+def seeds(seed: int, count: int) -> list[int]:
+    return [int(own) for own in np.random.default_rng(seed).integers(2**31, size=count)]
+
+
+def input_messages(
+    sweep: Sweep, values: dict[int, Tree], messages: dict[int, Message]
+) -> list[Request | Slope]:
+    """What a member sent back along its inputs, each as one kind of message."""
+    graph, found = sweep.graph, []
+    for w in graph.inputs:
+        message, wire = messages[w], graph.wires[w]
+        if isinstance(message, Pieces):
+            message = Slope(as_slope(message, values[w], wire, wire.reads(None)))
+        found.append(to_host(message))
+    return found
+
+
+def fields_of(data: Any, like: dict[str, Any]) -> dict[str, Any]:
+    """A mapping from a file, which must have the keys of `like`."""
+    if not isinstance(data, dict) or data.keys() != like.keys():
+        raise ValueError(f"it must have the fields {', '.join(like)}")
+    return data
