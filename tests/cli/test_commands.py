@@ -15,11 +15,11 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import paralearn as plr
+from paralearn._cli.dataset import training_set
 from paralearn._cli.learners import stock_learner
 from paralearn._cli.models import read_card
 from paralearn._cli.predict import as_text
 from paralearn._cli.readers.options import Format, Roles
-from paralearn._cli.readers.sources import training_set
 from paralearn._cli.recipe import RULES, Recipe
 
 INNER, OUTER = "=1+1 <b>é", "[red]\x1b[2J ring"

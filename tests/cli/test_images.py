@@ -9,11 +9,11 @@ import pytest
 from PIL import Image
 
 import paralearn as plr
+from paralearn._cli.dataset import training_set
 from paralearn._cli.learners import stock_learner
 from paralearn._cli.readers import limits
 from paralearn._cli.readers.images import files_under, read_image
 from paralearn._cli.readers.options import Format, Roles
-from paralearn._cli.readers.sources import training_set
 from paralearn._cli.readers.text import Refusal
 from paralearn._cli.recipe import Recipe
 

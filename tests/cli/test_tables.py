@@ -13,13 +13,13 @@ import openpyxl
 import polars as pl
 import pytest
 
-from paralearn._cli.readers import limits, table
+from paralearn._cli.dataset import training_set
+from paralearn._cli.readers import limits, sources, table
 from paralearn._cli.readers.dates import read_dates
 from paralearn._cli.readers.numbers import read_numbers
 from paralearn._cli.readers.options import Format, Roles
-from paralearn._cli.readers.sources import rows_to_predict, training_set
-from paralearn._cli.readers.split import split_rows
 from paralearn._cli.readers.text import Refusal
+from paralearn._cli.split import split_rows
 
 HEADER = ["order_id", "placed_on", "price", "weight_kg", "city", "outcome"]
 ROWS = [
@@ -50,6 +50,17 @@ def write(content, name="t.csv"):
 
 def read(content, target="outcome", form=None, **roles):
     return training_set(write(content), form or Format(), Roles(target, **roles))
+
+
+def rows_to_predict(path, form, inputs, keep=()):
+    rows = sources.rows_to_predict(path, form, inputs.reading, keep)
+    return Encoded([(inputs.encode(frame), kept) for frame, kept in rows], rows.notes)
+
+
+class Encoded(list):
+    def __init__(self, chunks, notes):
+        super().__init__(chunks)
+        self.notes = notes
 
 
 def numbers_as(pattern, marks=",."):

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from .readers.encoders import Classes, Columns, Pixels, Quantity, Record
+from .encoders import Classes, Columns, Pixels, Quantity
+from .readers.typed import Record
 
 #: The card's key in `Model.metadata`.
 KEY = "command"

@@ -9,8 +9,8 @@ import paralearn as plr
 
 from .._training.saving import read_metadata
 from .card import KEY, Card
+from .encoders import Classes
 from .learners import check_spaces, own_learner
-from .readers.encoders import Classes
 from .readers.sources import check_readable
 from .readers.text import Refusal, quoted
 

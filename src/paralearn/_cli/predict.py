@@ -11,9 +11,9 @@ from typing import IO
 import numpy as np
 
 from .._base.files import atomic
+from .encoders import Classes, Quantity
 from .files import check_outputs
 from .models import answers, open_model, read_card
-from .readers.encoders import Classes, Quantity
 from .readers.options import Format
 from .readers.sources import rows_to_predict
 from .readers.text import Refusal, counted, label_key, quoted
@@ -50,7 +50,7 @@ def run(
             "Use it from Python, with paralearn.load"
         )
     model = open_model(path, card, spec)
-    rows, target = rows_to_predict(data, form, card.inputs, keep), card.target
+    rows, target = rows_to_predict(data, form, card.inputs.reading, keep), card.target
     labels = target.labels if isinstance(target, Classes) else []
     header = ["prediction", *(f"probability_{label}" for label in labels)]
     if clash := {*map(label_key, header)}.intersection(map(label_key, rows.kept)):
@@ -70,7 +70,8 @@ def run(
     count, names, size = 0, shown(labels), max(1, _BLOCK // target.width)
     with _output(terminal, out) as file:
         writer = csv.writer(file)
-        for x, kept in rows:
+        for read, kept in rows:
+            x = card.inputs.encode(read)
             if not count:
                 writer.writerow(shown(header))
             for start in range(0, len(x), size):

@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 
 from .card import Card, Scores
-from .readers.encoders import Classes
-from .readers.split import Dataset
+from .encoders import Classes
+from .split import Dataset
 
 _METRICS = {
     "accuracy": ("accuracy", "{:.1%}"),

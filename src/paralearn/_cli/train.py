@@ -9,15 +9,15 @@ import numpy as np
 import paralearn as plr
 
 from .card import KEY, Card
+from .dataset import training_set
+from .encoders import Classes
 from .files import check_outputs
 from .readers import limits
-from .readers.encoders import Classes
 from .readers.options import Format, Roles
-from .readers.sources import training_set
-from .readers.split import Dataset
 from .readers.text import Refusal, counted, encodable
 from .recipe import Recipe, locate
 from .scores import baselines, linear_is_better, score, score_table
+from .split import Dataset
 from .terminal import Terminal
 
 _SAMPLE_ROWS = 32

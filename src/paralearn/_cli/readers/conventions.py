@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from .dates import date_convention
-from .encoders import Columns, Feature
 from .kinds import Kind
 from .numbers import decimal_convention
 from .options import Format
 from .table import Table
 from .text import counted, listed
+from .typed import ColumnReading, TableReading
 
 CORRECT = "Correct it, or give it to --missing if it means no value"
 
@@ -17,7 +17,7 @@ CORRECT = "Correct it, or give it to --missing if it means no value"
 class Conventions:
     """How one file writes its numbers and dates."""
 
-    def __init__(self, table: Table, form: Format, trained: Columns | None = None) -> None:
+    def __init__(self, table: Table, form: Format, trained: TableReading | None = None) -> None:
         decimal = "point" if table.separator == "," else None
         if trained is not None and trained.separator == table.separator:
             decimal = trained.decimal or decimal
@@ -42,7 +42,7 @@ class Conventions:
         return notes + [note for convention in self.of.values() for note in convention.assumed[:3]]
 
 
-def describe(features: Sequence[Feature]) -> list[str]:
+def describe(features: Sequence[ColumnReading]) -> list[str]:
     notes = []
     for kind, title in (("number", "Numbers"), ("date", "Dates"), ("category", "Categories")):
         if names := [feature.name for feature in features if feature.kind == kind]:

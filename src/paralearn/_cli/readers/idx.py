@@ -9,12 +9,10 @@ import polars as pl
 
 from ...datasets import read_idx
 from . import limits
-from .encoders import Pixels
-from .images import pixel_dataset
 from .labels import Labels
 from .options import Roles
-from .split import Dataset, check_classes, check_size, split_rows
 from .text import Refusal, listed
+from .typed import ImageData, ImageReading
 
 _NAME = re.compile(r"[-._](idx\d?([-.]\w+)?|ubyte)(\.gz)?$", re.IGNORECASE)
 
@@ -74,32 +72,30 @@ def _pair(folder: Path, test: bool) -> tuple[np.ndarray, np.ndarray] | None:
     return x, y
 
 
-def training_idx(folder: Path, roles: Roles) -> Dataset:
+def training_idx(folder: Path, roles: Roles) -> ImageData:
     pairs = [pair for test in (False, True) if (pair := _pair(folder, test))]
     if len(shapes := {x.shape[1:] for x, _ in pairs}) > 1:
         raise Refusal(f"{folder}: the training and test images differ in shape: {sorted(shapes)}")
     x, y = (np.concatenate(arrays) for arrays in zip(*pairs, strict=True))
-    check_size(folder, len(x), x[0].size, "Use fewer images")
+    limits.check_size(folder, len(x), x[0].size, "Use fewer images")
     notes = [f"Read {len(x):,} images of {' x '.join(map(str, x.shape[1:]))} from IDX files."]
     test = np.arange(len(pairs[0][0]), len(x)) if len(pairs) == 2 else None
     if test is not None:
         notes.append("The test rows are those of the folder's test files.")
     labels = Labels.of(pl.Series(y).cast(pl.String), keep_case=True)
-    check_classes(folder, labels)
-    rows = split_rows(folder, labels.codes, roles.test_size, roles.seed, test)
-    return pixel_dataset(x, labels, rows, notes, "idx")
+    return ImageData(x, labels, test, ImageReading(shape=x.shape[1:]), notes, "idx")
 
 
 class IdxRows:
-    """The images of an IDX file, or a folder's test images, encoded as in training."""
+    """The images of an IDX file, or a folder's test images."""
 
     kept = ()
 
-    def __init__(self, path: Path, inputs: Pixels) -> None:
+    def __init__(self, path: Path, inputs: ImageReading) -> None:
         file = (_find(path, True, False) or _find(path, False, False)) if path.is_dir() else path
         if file is None:
             raise Refusal(f"{path} has no IDX file of images")
-        self._images, self._inputs = _images(file), inputs
+        self._images = _images(file)
         if (shape := self._images.shape[1:]) != inputs.shape:
             raise Refusal(f"{file} has images of shape {shape}; the model needs {inputs.shape}")
         self.notes = [f"Read the images of {file.name}."]
@@ -107,4 +103,4 @@ class IdxRows:
     def __iter__(self) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
         size = max(1, 2**22 // self._images[0].size)
         for start in range(0, len(self._images), size):
-            yield self._inputs.encode(self._images[start : start + size]), []
+            yield self._images[start : start + size], []

@@ -10,11 +10,10 @@ import polars as pl
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from . import limits
-from .encoders import Pixels
 from .labels import Labels
 from .options import Roles
-from .split import Dataset, Split, check_classes, check_size, fit_classes, split_rows
 from .text import Refusal, counted, encodable, listed
+from .typed import ImageData, ImageReading
 
 # Pillow knows other formats, but hands some of them to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
@@ -88,7 +87,7 @@ def _stray_notes(strays: Sequence[Path], root: Path, reason: str = "not images")
     return [f"Skipped {counted(len(strays), 'file')}, as {reason}: {names}."] if strays else []
 
 
-def training_images(folder: Path, roles: Roles) -> Dataset:
+def training_images(folder: Path, roles: Roles) -> ImageData:
     entries = sorted(path for path in folder.iterdir() if not _hidden(path.name))
     folders = [path for path in entries if path.is_dir()]
     if not folders:
@@ -100,7 +99,9 @@ def training_images(folder: Path, roles: Roles) -> Dataset:
         )
     files = [(path, place.name) for place in folders for path in files_under(place)]
     shape = (roles.size, roles.size, 3)
-    check_size(folder, len(files), 3 * roles.size**2, "Use fewer images, or a smaller --size")
+    limits.check_size(
+        folder, len(files), 3 * roles.size**2, "Use fewer images, or a smaller --size"
+    )
     images, names, strays = np.empty((len(files), *shape), np.uint8), list[str](), []
     for path, name in files:
         if (image := read_image(path, shape)) is None:
@@ -116,27 +117,15 @@ def training_images(folder: Path, roles: Roles) -> Dataset:
     if unused := sorted({encodable(path.name) for path in folders} - set(names)):
         notes.append(f"Skipped, as having no images: {listed(unused)}.")
     labels = Labels.of(pl.Series(names), roles.keep_case)
-    check_classes(folder, labels)
-    rows = split_rows(folder, labels.codes, roles.test_size, roles.seed)
-    return pixel_dataset(images, labels, rows, notes, "images")
-
-
-def pixel_dataset(
-    images: np.ndarray, labels: Labels, rows: Split, notes: list[str], source: str
-) -> Dataset:
-    shown = listed(spellings[0] for spellings in labels.spellings)
-    notes.append(f"Classification: there are {len(labels.keys):,} classes, {shown}.")
-    inputs, target = Pixels.fit(images, rows.train), fit_classes("class", labels, rows, notes)
-    x = Split(*(inputs.encode(images[part]) for part in rows))
-    return Dataset(inputs, target, x, Split(*(labels.codes[part] for part in rows)), notes, source)
+    return ImageData(images[: len(names)], labels, None, ImageReading(shape=shape), notes, "images")
 
 
 class ImageRows:
-    """One image, or all under a folder, encoded as in training, beside their files' names."""
+    """One image, or all under a folder, read as in training, beside their files' names."""
 
     kept = ("file",)
 
-    def __init__(self, path: Path, inputs: Pixels) -> None:
+    def __init__(self, path: Path, inputs: ImageReading) -> None:
         if len(inputs.shape) != 3 or inputs.shape[2] not in (1, 3):
             raise Refusal(f"{path} is not an IDX file, which is what this model reads")
         self._path, self._inputs = path, inputs
@@ -151,7 +140,7 @@ class ImageRows:
             strays += [file for file, image in read.items() if image is None]
             if images := {file: image for file, image in read.items() if image is not None}:
                 names = [encodable(file.relative_to(root).as_posix()) for file in images]
-                yield self._inputs.encode(np.stack(list(images.values()))), [names]
+                yield np.stack(list(images.values())), [names]
         if len(strays) == len(files):
             problem = "has no images" if path.is_dir() else "is not an image"
             raise Refusal(f"{path} {problem}, and the model was trained on images")

@@ -1,5 +1,7 @@
 """What the command refuses. docs/command.md states these."""
 
+from .text import Refusal
+
 COLUMNS = 25_000
 CELLS = 2**28
 CELL_CHARACTERS = 2**20
@@ -14,3 +16,11 @@ NUMBERS = 2**30
 WEIGHTS = 2**27
 #: The fewest rows that can be split three ways.
 FEWEST_ROWS = 6
+
+
+def check_size(where: object, rows: int, width: int, remedy: str) -> None:
+    if rows * width > NUMBERS:
+        raise Refusal(
+            f"{where}: {rows:,} rows of {width:,} numbers are past the limit of "
+            f"{NUMBERS:,} numbers. {remedy}"
+        )

@@ -13,6 +13,7 @@ class Format:
     decimal: str | None = None
     dates: str | None = None
     missing: tuple[str, ...] = ()
+    header: bool = True
 
 
 @dataclass(frozen=True)
@@ -31,3 +32,5 @@ class Roles:
     seed: int = 0
     #: Classes whose names would otherwise mean "no value".
     labels: tuple[str, ...] = ()
+    #: Columns that are read, but not as features: times, groups and weights.
+    aside: tuple[str, ...] = ()

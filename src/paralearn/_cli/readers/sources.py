@@ -1,16 +1,15 @@
-"""The way in: a path becomes a training set, or rows to predict."""
+"""The way in: a path becomes examples, or rows to predict."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from .encoders import Columns, Pixels
-from .fitting import training_table
 from .idx import IdxRows, is_idx, training_idx
 from .images import ImageRows, training_images
 from .options import Format, Roles
-from .split import Dataset
+from .table_examples import training_table
 from .table_rows import TableRows
 from .text import Refusal
+from .typed import ImageData, ImageReading, TableData, TableReading
 
 
 def check_readable(path: Path) -> None:
@@ -20,7 +19,7 @@ def check_readable(path: Path) -> None:
         raise Refusal(f"{path} is a pipe or a device. Save its content to a file first")
 
 
-def training_set(path: Path, form: Format, roles: Roles) -> Dataset:
+def read_examples(path: Path, form: Format, roles: Roles) -> TableData | ImageData:
     check_readable(path)
     if not path.is_dir():
         if is_idx(path):
@@ -35,11 +34,11 @@ def training_set(path: Path, form: Format, roles: Roles) -> Dataset:
 
 
 def rows_to_predict(
-    path: Path, form: Format, inputs: Columns | Pixels, keep: Sequence[str] = ()
+    path: Path, form: Format, inputs: TableReading | ImageReading, keep: Sequence[str] = ()
 ) -> TableRows | IdxRows | ImageRows:
-    """Iterating gives chunks of encoded rows, each with the text of the `kept` columns."""
+    """Iterating gives frames or arrays of images, each with the text of the `kept` columns."""
     check_readable(path)
-    if isinstance(inputs, Columns):
+    if isinstance(inputs, TableReading):
         if path.is_dir():
             raise Refusal(f"{path} is a folder, but the model was trained on a table")
         return TableRows(path, form, inputs, keep)

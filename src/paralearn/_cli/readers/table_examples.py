@@ -1,31 +1,29 @@
-"""From a table to a training set, with the encoders fitted to it."""
+"""From a table to typed columns and a target."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from .conventions import CORRECT, Conventions, describe, gap_notes
-from .encoders import KEPT_CATEGORIES, Category, Classes, Columns, Date, Feature, Number, Quantity
 from .kinds import Kind, are_classes, check_categories, kind_of, role_of_numbers
 from .labels import Labels
 from .numbers import read_numbers
 from .options import Format, Roles
-from .readings import Readings, filled
-from .split import Dataset, Split, check_classes, check_size, fit_classes, split_rows
+from .readings import filled
 from .table import Column, Table, open_table
 from .text import MISSING, Refusal, counted, label_key, listed, name_key, quoted
+from .typed import ColumnReading, TableData, TableReading, typed
 
 _LEFT_OUT = {
     "identifier": "identifiers or free text (--numeric or --categorical keeps one)",
     "empty": "having no usable values",
-    "constant": "the same in every training row",
 }
 
 
-def training_table(path: Path, form: Format, roles: Roles) -> Dataset:
+def training_table(path: Path, form: Format, roles: Roles) -> TableData:
     if roles.labels and roles.task == "regression":
         raise Refusal("--label names a class, so it does not go with --task regression")
     table = open_table(path, [roles.target] if roles.target else [], form)
@@ -33,7 +31,9 @@ def training_table(path: Path, form: Format, roles: Roles) -> Dataset:
         names = listed(filter(None, table.names), 20)
         raise Refusal(f"name the column of {path} to predict with --target: one of {names}")
     places, forced = _feature_places(table, roles.target, roles)
-    target, *columns = table.read([table.place(roles.target), *places])
+    target, *columns = table.read(
+        [table.place(roles.target), *places, *map(table.place, roles.aside)]
+    )
     notes, where = table.notes, f"{path}, column {quoted(target.name)}"
 
     known = np.flatnonzero((text := _target_text(target, form, roles)).is_not_null().to_numpy())
@@ -45,6 +45,7 @@ def training_table(path: Path, form: Format, roles: Roles) -> Dataset:
             notes[-1] += f" Took {listed(spelled)} to mean no value (--label keeps one as a class)."
         target, *columns = (column.take(known) for column in (target, *columns))
 
+    columns, aside = columns[: len(places)], columns[len(places) :]
     kinds = [_kind(c, forced.get(p), form) for p, c in zip(places, columns, strict=True)]
     given = "number" if roles.task == "regression" else "category" if roles.labels else None
     target_kind = _kind(target, given, form)
@@ -52,26 +53,28 @@ def training_table(path: Path, form: Format, roles: Roles) -> Dataset:
         target_kind = _kind(target, "number", form)
     conventions = Conventions(table, form)
     conventions.observe([target_kind, *kinds])
-    fitted, y, rows = _fit_target(where, target, target_kind, conventions, roles, notes)
+    y = _target(where, target, target_kind, conventions, roles, notes)
 
-    fitter = _Fitter(conventions, rows.train, form, roles)
+    features = _Features(conventions, form, roles)
     for place, column, kind in zip(places, columns, kinds, strict=True):
-        fitter.add(column, kind, guess=place not in forced and len(places) > 1)
-    notes += [*conventions.notes(), *fitter.notes()]
-    if not fitter.features:
-        raise Refusal(" ".join([f"{path} has no column to learn from.", *fitter.notes()]))
-    inputs = Columns(
-        features=fitter.features,
+        features.add(column, kind, guess=place not in forced and len(places) > 1)
+    notes += [*conventions.notes(), *features.notes()]
+    if not features.fields:
+        raise Refusal(" ".join([f"{path} has no column to learn from.", *features.notes()]))
+    reading = TableReading(
+        fields=features.fields,
         keep_case=roles.keep_case,
         missing=list(form.missing),
         separator=table.separator,
         decimal=conventions.of["number"].agreed,  # type: ignore[arg-type]
         dates=conventions.of["date"].agreed,  # type: ignore[arg-type]
     )
-    check_size(path, len(y), inputs.shape[0], "Use fewer rows, or --ignore some columns")
-    x = inputs.encode(fitter.values, len(y))
-    xs, ys = (Split(*(array[part] for part in rows)) for array in (x, y))
-    return Dataset(inputs, fitted, xs, ys, notes, "table")
+    others = _Features(conventions, form, roles)
+    for name, column in zip(roles.aside, aside, strict=True):
+        kind = kind_of(column, form.missing)
+        others.add(replace(column, name=name), kind if kind.readings else Kind("category"), False)
+    frames = pl.DataFrame(features.columns), pl.DataFrame(others.columns)
+    return TableData(frames[0], target.name, y, frames[1], reading, notes)
 
 
 def _feature_places(table: Table, target: str, roles: Roles) -> tuple[list[int], dict[int, str]]:
@@ -90,6 +93,7 @@ def _feature_places(table: Table, target: str, roles: Roles) -> tuple[list[int],
         table.notes.append(
             f"Left out, as asked: {listed(table.names[i] for i in sorted(ignored))}."
         )
+    ignored |= {table.place(name) for name in roles.aside}
     names = [name for i, name in enumerate(table.names) if name and i != out and i not in ignored]
     return [table.place(name) for name in sorted(names, key=lambda n: (name_key(n), n))], forced
 
@@ -112,9 +116,9 @@ def _target_text(target: Column, form: Format, roles: Roles) -> pl.Series:
     return text.zip_with(text.str.to_lowercase().is_in(list(classes)), known)
 
 
-def _fit_target(
+def _target(
     where: str, column: Column, kind: Kind, conventions: Conventions, roles: Roles, notes: list[str]
-) -> tuple[Classes | Quantity, np.ndarray, Split]:
+) -> Labels | np.ndarray:
     name, hint = quoted(column.name), ""
     if roles.task != "classification" and kind.name in ("date", "identifier"):
         held = "dates" if kind.name == "date" else "text that seldom repeats"
@@ -126,37 +130,28 @@ def _fit_target(
         remedy = CORRECT + "; or, if it is a class, pass --task classification" * (not roles.task)
         y = conventions.of["number"].values(kind.readings, remedy)
         if roles.task == "regression" or not are_classes(column.name, y):
-            rows = split_rows(where, np.zeros(len(y), int), roles.test_size, roles.seed)
-            train = y[rows.train]
-            if not np.ptp(train) or not train.std():
-                raise Refusal(f"{where} is {train[0]:g} in every training row")
             notes.append(f"Regression: {name} is a number, from {y.min():g} to {y.max():g}.")
-            return Quantity(name=column.name, mean=train.mean(), scale=train.std()), y, rows
+            return y
         hint = " (--task regression takes them as quantities)" * (len(np.unique(y)) > 2)
     labels = Labels.of(column.text(), roles.keep_case)
-    check_classes(where, labels)
-    rows = split_rows(where, labels.codes, roles.test_size, roles.seed)
     shown = listed(spellings[0] for spellings in labels.spellings)
     notes.append(f"Classification: {name} has {len(labels.keys):,} classes, {shown}{hint}.")
     for key, (label, *_) in zip(labels.keys, labels.spellings, strict=True):
         if key in MISSING and key not in map(label_key, roles.labels):
             notes.append(f"Took {quoted(label)} as a class; give it to --missing if it is not one.")
-    return fit_classes(column.name, labels, rows, notes), labels.codes, rows
+    return labels
 
 
-class _Fitter:
-    """Fits an encoder to each column that is worth one, and keeps account of the others."""
+class _Features:
+    """Types each column that is worth it, and keeps account of the others."""
 
-    def __init__(
-        self, conventions: Conventions, train: np.ndarray, form: Format, roles: Roles
-    ) -> None:
-        self._conventions, self._train = conventions, train
+    def __init__(self, conventions: Conventions, form: Format, roles: Roles) -> None:
+        self._conventions = conventions
         self._missing, self._keep_case = form.missing, roles.keep_case
-        self.features: list[Feature] = []
-        self.values: list[Any] = []
+        self.fields: list[ColumnReading] = []
+        self.columns: list[pl.Series] = []
         self._left_out: dict[str, list[str]] = defaultdict(list)
         self._remarks: list[str] = []
-        self._gaps = Counter[str]()
 
     def add(self, column: Column, kind: Kind, guess: bool) -> None:
         """With `guess`, a column of numbers may turn out to hold identifiers or categories."""
@@ -168,40 +163,19 @@ class _Fitter:
             if role == "number" and guess:
                 role = role_of_numbers(column.name, values)
             if role == kind.name:
-                return self._add_values(column.name, role, values, kind.readings)
+                return self._keep(column.name, role, values, unit=kind.readings.unit)
         if role == "category":
-            return self._add_labels(column)
+            check_categories(column)
+            labels = Labels.of(filled(column, self._missing), self._keep_case)
+            return self._keep(column.name, role, labels, known=labels.keys)
         self._left_out[role].append(column.name)
 
-    def _add_values(self, name: str, role: str, values: np.ndarray, readings: Readings) -> None:
-        train = values[self._train]
-        if np.isnan(train).all():
-            return self._left_out["empty"].append(name)
-        if (train == train[0]).all():
-            return self._left_out["constant"].append(name)
-        fitted = Date.fit(name, train) if role == "date" else Number.fit(name, train, readings.unit)
-        self.features.append(fitted)
-        self.values.append(values)
-        self._gaps[name] = int(np.isnan(values).sum())
-
-    def _add_labels(self, column: Column) -> None:
-        check_categories(column)
-        text = filled(column, self._missing)
-        labels = Labels.of(text, self._keep_case)
-        fitted = Category.fit(column.name, labels, self._train)
-        if fitted.width == 1:
-            return self._left_out["constant"].append(column.name)
-        if fitted.width == KEPT_CATEGORIES < len(labels.keys):
-            self._remarks.append(
-                f"Of the {len(labels.keys):,} categories of {quoted(column.name)}, only the "
-                f"{KEPT_CATEGORIES} most common are told apart."
-            )
-        self.features.append(fitted)
-        self.values.append(labels)
-        self._gaps[column.name] = text.null_count()
+    def _keep(self, name: str, kind: str, values: np.ndarray | Labels, **more: object) -> None:
+        self.fields.append(ColumnReading.model_validate({"name": name, "kind": kind, **more}))
+        self.columns.append(typed(name, kind, values))
 
     def notes(self) -> list[str]:
-        notes = describe(self.features) + self._remarks
+        notes = describe(self.fields) + self._remarks
         for reason, names in self._left_out.items():
             notes.append(f"Left out, as {_LEFT_OUT[reason]}: {listed(names, 20)}.")
-        return notes + gap_notes(self._gaps)
+        return notes + gap_notes(Counter({c.name: c.null_count() for c in self.columns}))

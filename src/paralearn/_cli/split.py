@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import limits
 from .encoders import Classes, Columns, Pixels, Quantity
-from .labels import Labels
-from .text import Refusal, counted, listed, quoted
+from .readers import limits
+from .readers.labels import Labels
+from .readers.text import Refusal, counted, listed, quoted
 
 VALIDATION_SHARE = 0.15
 MOST_VALIDATION_ROWS = 5_000
@@ -95,11 +95,3 @@ def fit_classes(name: str, labels: Labels, rows: Split, notes: list[str]) -> Cla
             f"{counts.max():,}. With --balance, predictions give each class the same weight."
         )
     return Classes(name=name, labels=names, counts=counts.tolist())
-
-
-def check_size(where: object, rows: int, width: int, remedy: str) -> None:
-    if rows * width > limits.NUMBERS:
-        raise Refusal(
-            f"{where}: {rows:,} rows of {width:,} numbers are past the limit of "
-            f"{limits.NUMBERS:,} numbers. {remedy}"
-        )

@@ -6,10 +6,12 @@ Each is fitted to training rows only. A file is untrusted, so pydantic checks th
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+import polars as pl
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from . import limits
-from .labels import Labels
+from .readers import limits
+from .readers.labels import Labels
+from .readers.typed import ColumnReading, ImageReading, Record, TableReading
 
 #: The most categories of one column that get an input of their own.
 KEPT_CATEGORIES = 256
@@ -17,10 +19,6 @@ KEPT_CATEGORIES = 256
 _REACH = 8.0
 #: In days: a year, a week, a day.
 _PERIODS = (365.2425, 7.0, 1.0)
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Number(Record):
@@ -124,6 +122,14 @@ class Category(Record):
 Feature = Number | Date | Category
 
 
+def plain(column: pl.Series, keep_case: bool) -> np.ndarray | Labels:
+    if column.dtype == pl.String:
+        return Labels.of(column, keep_case)
+    if column.dtype == pl.Datetime:
+        column = column.dt.epoch("us") / 86_400e6
+    return column.to_numpy()
+
+
 class Columns(Record):
     """A table's features, and the conventions of the file that they were fitted to."""
 
@@ -139,10 +145,20 @@ class Columns(Record):
     def shape(self) -> tuple[int, ...]:
         return (sum(feature.width for feature in self.features),)
 
-    def encode(self, values: list[np.ndarray | Labels], rows: int) -> np.ndarray:
-        """`values` has one entry for each feature."""
-        out, start = np.zeros((rows, *self.shape), np.float32), 0
-        for feature, column in zip(self.features, values, strict=True):
+    @property
+    def reading(self) -> TableReading:
+        fields = [
+            ColumnReading(
+                name=f.name, kind=f.kind, unit=getattr(f, "unit", ""), known=getattr(f, "keys", [])
+            )
+            for f in self.features
+        ]
+        return TableReading(fields=fields, **self.model_dump(exclude={"features"}))
+
+    def encode(self, frame: pl.DataFrame) -> np.ndarray:
+        out, start = np.zeros((len(frame), *self.shape), np.float32), 0
+        for feature in self.features:
+            column = plain(frame[feature.name], self.keep_case)
             feature.encode(column, out[:, start : start + feature.width])  # type: ignore[arg-type]
             start += feature.width
         return out
@@ -161,6 +177,10 @@ class Pixels(Record):
         sample = images[rows[:: 1 + len(rows) * images[0].size // 2**23]]
         mean, scale = sample.mean(dtype=np.float64), sample.std(dtype=np.float64)
         return cls(shape=images.shape[1:], mean=float(mean), scale=float(scale) or 1.0)
+
+    @property
+    def reading(self) -> ImageReading:
+        return ImageReading(shape=self.shape)
 
     def encode(self, images: np.ndarray) -> np.ndarray:
         out = images.astype(np.float32)
