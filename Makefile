@@ -2,13 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench lint format
+.PHONY: demo quick test docs bench lint format
 
 demo: $(VENV)/.core
 	$(BIN)/paralearn demo
 
+quick: lint
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow'
+
 test: lint
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict
 
 bench: $(VENV)/.dev
 	@$(BIN)/python benchmarks/run.py $(ONLY)
