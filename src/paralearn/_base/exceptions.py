@@ -9,6 +9,15 @@ class PartError(Exception):
 
     When the part itself raised, this is also an instance of that exception's class, so existing
     `except` clauses still catch it.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> broken = plr.Learner(plr.R(1), plr.R(1), implement=lambda p, a: 1 / 0, name="mine")
+        >>> try:
+        ...     broken.implement({}, [1])
+        ... except plr.PartError as error:
+        ...     print(error.part, isinstance(error, ZeroDivisionError))
+        mine True
     """
 
     def __init__(self, part: str, problem: str) -> None:
@@ -24,11 +33,11 @@ class PartError(Exception):
 
 
 class NonFiniteError(PartError, FloatingPointError, ValueError):
-    """A part produced NaN or infinity."""
+    """A part produced NaN or infinity; `part` is its name. The model is as before that step."""
 
 
 class CompositionError(TypeError, ValueError):
-    """Two morphisms do not compose."""
+    """Two morphisms do not compose. The message names the two parts that meet, and their types."""
 
 
 @functools.lru_cache(maxsize=64)

@@ -20,6 +20,18 @@ def saveable(tag: str) -> Callable[[T], T]:
 
     The tag and the field names become part of the file format. Loading calls the constructor
     on whatever the file says, so the constructor must check its arguments.
+
+    Raises:
+        TypeError: The class is not a dataclass.
+        ValueError: The tag belongs to another class.
+
+    Examples:
+        >>> from dataclasses import dataclass
+        >>> from paralearn.protocol import saveable
+        >>> @saveable("example.range")
+        ... @dataclass(frozen=True)
+        ... class Range:
+        ...     high: float
     """
 
     def register(cls: T) -> T:

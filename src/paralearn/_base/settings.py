@@ -109,6 +109,21 @@ class Settings:
 
     A field annotated as in `rate: Annotated[float, Real(below=1)]` is checked when the object is
     made. It may be None if its type says so. `derive` then adds what follows from the settings.
+
+    Examples:
+        >>> from dataclasses import dataclass
+        >>> from typing import Annotated
+        >>> from paralearn.protocol import Settings, Whole
+        >>> @dataclass(frozen=True)
+        ... class Grid(Settings):
+        ...     side: Annotated[int, Whole(1)]
+        ...     def derive(self):
+        ...         return {"cells": self.side**2}
+        >>> Grid(3).cells
+        9
+        >>> Grid(0)
+        Traceback (most recent call last):
+        ValueError: Grid's side must be a whole number, at least 1; got 0
     """
 
     def __post_init__(self, *_: Any) -> None:

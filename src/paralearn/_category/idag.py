@@ -35,6 +35,14 @@ class IDAG:
         labels: For each node, "λ" (times a weight), "β" (a bias) or "σ" (the activation).
         edges: (source, target) pairs of vertices. A pair given twice counts twice.
         counts: How many edges each pair stands for.
+
+    Raises:
+        ValueError: The graph has a cycle, or an edge that is out of range.
+
+    Examples:
+        >>> from paralearn import IDAG
+        >>> IDAG.from_edges([("x", "h"), ("h", "y"), ("x", "y")], ["x"], ["y"])
+        <IDAG 1 -> 1: 3 λ, 2 β, 2 σ>
     """
 
     dom: int

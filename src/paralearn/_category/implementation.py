@@ -24,6 +24,15 @@ class Implementation:
 
     Each layer becomes an affine map and σ. Its parameter lists the weights by target and then by
     source, and then the biases. `init` is as for `para.dense`.
+
+    Args:
+        activation: σ, by name or as a function of one number.
+        init: How the first weights are drawn.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.Implementation("tanh")(plr.NNet.full(2, 3, 1))
+        <Para R(2) -> R(1): dense, tanh, dense_2, tanh_2>
     """
 
     activation: str | Callable[[Array], Array]

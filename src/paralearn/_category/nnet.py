@@ -15,6 +15,11 @@ class NNet:
     """A neural network `dom → cod`: a sequence of layers, each a set of connections.
 
     Build one with `layer`, `full` or `identity`, and join them with `>>` (Definition 4.1).
+
+    Examples:
+        >>> from paralearn import NNet
+        >>> NNet.layer(2, 2, [(0, 0), (1, 0), (1, 1)]) >> NNet.full(2, 1)
+        <NNet 2-2-1, 5 connections>
     """
 
     def __init__(self, dom: int, cod: int, pieces: tuple["Connections | NNet", ...]) -> None:

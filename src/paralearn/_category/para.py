@@ -76,13 +76,26 @@ class OnOneExample(Function):
 class Para(Diagram):
     """A parametrised function `dom → cod`, in `jax.numpy` (Definition 3.1).
 
+    It says what to compute, and not how to learn: a rule such as `Backprop` makes it a Learner.
+    `Para.of(function)` makes a Para of a `protocol.Function`.
+
     Args:
+        dom: The space of its input.
+        cod: The space of its output.
         init: `key -> p`, any pytree of arrays. Leave it out when P is trivial; p is then None.
         implement: I, as `(p, a) -> b` on one example.
+        name: The part's name.
         buffers: The keys of p, a dictionary, that are not trained. `implement` then returns
             `(b, {key: next value})`, and each step keeps the mean of its rows' next values.
 
-    `Para.of(function)` makes a Para of a `Function`.
+    Raises:
+        TypeError: A wire does not carry numbers, or a function is missing.
+
+    Examples:
+        >>> import jax.numpy as jnp, paralearn as plr
+        >>> gain = plr.Para(plr.R(2), plr.R(2), lambda key: jnp.full(2, 3.0), lambda p, a: p * a)
+        >>> gain.implement(gain.init(), [1, 2])
+        array([3., 6.], dtype=float32)
     """
 
     _box_type = Function
@@ -111,6 +124,14 @@ class Para(Diagram):
 
         It takes the name of the use written first, and each step moves it once, by the sum of
         its uses' gradients.
+
+        Raises:
+            ValueError: Their parameters differ in shape, or only some are frozen.
+
+        Examples:
+            >>> from paralearn import R, para
+            >>> list((para.dense(2, 2) >> para.dense(2, 2)).tie("dense", "dense_2").init())
+            ['dense']
         """
         if len(set(names)) < 2:
             raise ValueError(f"tie needs the names of two or more parts or groups; got {names}")
@@ -147,7 +168,16 @@ class Para(Diagram):
 
 
 def tie(f: Para, g: Para, *more: Para) -> Para:
-    """`f @ g` with one parameter (Example 5.4). For parts far apart, see `Para.tie`."""
+    """`f @ g` with one parameter (Example 5.4). For parts far apart, see `Para.tie`.
+
+    Raises:
+        ValueError: Their parameters differ in shape.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> list(para.tie(para.dense(2, 2), para.dense(2, 2)).init())
+        ['dense']
+    """
     whole = None
     uses: list[range] = []
     for piece in (f, g, *more):

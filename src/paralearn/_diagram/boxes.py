@@ -207,6 +207,16 @@ class Function(Box):
 
     Its state is its parameter: a pytree whose float leaves are trained. Define `implement`; or,
     if some of it is in buffers, `buffer_keys` and `forward`.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> class Square(plr.protocol.Function):
+        ...     dom = cod = plr.R(1)
+        ...     name, stateless = "square", True
+        ...     def implement(self, state, inputs, batch):
+        ...         return (inputs[0] ** 2,)
+        >>> plr.Para.of(Square()).implement({}, [3])
+        array([9.], dtype=float32)
     """
 
     traceable = True
@@ -239,6 +249,18 @@ class Part(Box):
     """A learner (P, I, U, r) on batches (Definition 2.1), which runs forward once per step.
 
     Define `init`, `forward` and `backward`.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> class Round(plr.protocol.Part):
+        ...     dom = cod = plr.R(1)
+        ...     name, stateless = "round", True
+        ...     def forward(self, state, inputs, batch):
+        ...         return (np.round(inputs[0]),), None
+        ...     def backward(self, state, residual, feedback):
+        ...         return None, [plr.protocol.Request(feedback.requests[0])]
+        >>> plr.Learner.of(Round()).request({}, [0.8], [3])
+        array([3.], dtype=float32)
     """
 
     #: Whether `stalled` is worth asking.

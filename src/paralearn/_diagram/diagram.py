@@ -74,7 +74,16 @@ class Diagram:
         return self
 
     def then(self, other: "Diagram") -> Self:
-        """Composition in series. Vector wires join and split where their total sizes match."""
+        """Composition in series. Vector wires join and split where their total sizes match.
+
+        Raises:
+            CompositionError: The types do not meet, or a Para with weights meets a Learner.
+
+        Examples:
+            >>> from paralearn import R, para
+            >>> para.dense(2, 3) >> para.dense(3, 1)
+            <Para R(2) -> R(1): dense, dense_2>
+        """
         kind = self._kind_with(other)
         if self.cod.wires != other.dom.wires:
             try:
@@ -84,7 +93,13 @@ class Diagram:
         return kind._new(_Then(self, other), self.dom, other.cod)
 
     def tensor(self, other: "Diagram") -> Self:
-        """Composition in parallel: the monoidal product."""
+        """Composition in parallel: the monoidal product.
+
+        Examples:
+            >>> from paralearn import R, para
+            >>> para.dense(2, 3) @ para.dense(4, 1)
+            <Para R(2) @ R(4) -> R(3) @ R(1): dense, dense_2>
+        """
         kind = self._kind_with(other)
         return kind._new(_Tensor(self, other), self.dom @ other.dom, self.cod @ other.cod)
 
@@ -111,15 +126,40 @@ class Diagram:
         )
 
     def named(self, name: str) -> Self:
-        """The same diagram as a group: its parts' names start with `name/`."""
+        """The same diagram as a group: its parts' names start with `name/`.
+
+        Examples:
+            >>> from paralearn import R, para
+            >>> list(para.dense(2, 3).named("head").parts)
+            ['head/dense']
+        """
         return self._new(_Named(check_name(name), self), self.dom, self.cod)
 
     def part(self, name: str) -> Self:
-        """The part or group called `name`, as a diagram of its own."""
+        """The part or group called `name`, as a diagram of its own.
+
+        Raises:
+            ValueError: Nothing has that name.
+
+        Examples:
+            >>> from paralearn import R, para
+            >>> (para.dense(2, 3).named("front") >> para.dense(3, 1)).part("front")
+            <Para R(2) -> R(3): dense>
+        """
         return self.of(self.graph.subgraph(name))
 
     def freeze(self, *names: str) -> Self:
-        """Stop the named parts or groups, or all, from learning. They still pass requests."""
+        """Stop the named parts or groups, or all, from learning. They still pass requests.
+
+        Raises:
+            ValueError: Nothing has one of the names.
+
+        Examples:
+            >>> from paralearn import R, para
+            >>> f = (para.dense(2, 3) >> para.dense(3, 1)).freeze("dense")
+            >>> len(f.to_vector(f.init()))
+            4
+        """
         return self._with_frozen(names, True)
 
     def unfreeze(self, *names: str) -> Self:
@@ -163,7 +203,22 @@ class Diagram:
         return parameters.from_vector(self.graph, v, seed)
 
     def implement(self, p: Params, a: Any) -> Any:
-        """I(p, a), on one example."""
+        """I(p, a), on one example.
+
+        Args:
+            p: A parameter, as from `init`.
+            a: One value of `dom`: an array for one wire, and a tuple for several.
+
+        Raises:
+            ValueError: `p` or `a` does not fit.
+            PartError: A part failed.
+
+        Examples:
+            >>> from paralearn import R, para
+            >>> line = para.dense(1, 1)
+            >>> line.implement(line.from_vector([2.0, 1.0]), [3])
+            array([7.], dtype=float32)
+        """
         p, inputs, batch = self._read(p, a)
         outputs = self._sweep(requests=False).implement(p, inputs, batch)
         return values.row_of(self.cod, arrays.to_host(outputs), 0)

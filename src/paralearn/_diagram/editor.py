@@ -18,6 +18,15 @@ class Editor:
     Attributes:
         nodes, wires: The nodes so far, and each wire's type.
         outputs: The graph's output wires. Append a wire that nothing reads to make it an output.
+
+    Examples:
+        >>> from paralearn import Para, R, para, protocol
+        >>> graph = (para.dense(2, 3) >> para.dense(3, 1)).graph
+        >>> editor = protocol.Editor(graph)
+        >>> copy = para.copy(R(3)).parts["copy"]
+        >>> editor.outputs += editor.splice(copy, graph.nodes[1].inputs, before=1)
+        >>> Para.of(editor.finish())
+        <Para R(2) -> R(1) @ R(3): dense, copy, dense_2>
     """
 
     def __init__(self, graph: Graph) -> None:

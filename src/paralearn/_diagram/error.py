@@ -17,6 +17,12 @@ class Error(Settings):
     """The error on one wire. Every argument is a batch, with rows along the first axis.
 
     Subclasses must be hashable, and equal exactly when they are the same error.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> error, x, y = plr.errors.Quadratic(), np.array([[3.0]]), np.array([[1.0]])
+        >>> error.value(x, y), error.slope(x, y), error.request(x, error.slope(x, y))
+        (array([2.]), array([[2.]]), array([[1.]]))
     """
 
     name: str

@@ -53,6 +53,12 @@ class Graph:
     """A diagram's boxes in an order that can run, with the type of each numbered wire.
 
     It cannot be changed: `Editor` makes another. `Para.of` and `Learner.of` make it a diagram.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> graph = (para.dense(2, 3) >> para.dense(3, 1)).graph
+        >>> graph.names, graph.nodes[1].inputs, graph.wires[1]
+        (('dense', 'dense_2'), (1,), R(3))
     """
 
     wires: tuple[Wire, ...]

@@ -18,7 +18,16 @@ from .error import Error, Mismatch, Quadratic
 
 
 class Space:
-    """Wires side by side. `A @ B` takes constant time, and `R(0)` is its unit."""
+    """The type of a learner's input or output: some wires, side by side.
+
+    `A @ B` puts two spaces side by side, and `A ** n` repeats one. `R(0)` has no wire.
+
+    Examples:
+        >>> from paralearn import R
+        >>> space = R(2) @ R(3) ** 2
+        >>> space, len(space), space.size
+        (R(2) @ R(3) @ R(3), 3, 8)
+    """
 
     @property
     def wires(self) -> tuple["Wire", ...]:
@@ -98,6 +107,17 @@ class Wire(Space, Settings):
 
     The defaults are for values that are real arrays of a fixed `shape`. Methods raise
     `ValueError` with a phrase such as "has shape (3,)", and the caller adds whose value it is.
+
+    Examples:
+        >>> from dataclasses import dataclass
+        >>> from paralearn.protocol import Wire
+        >>> @dataclass(frozen=True)
+        ... class Length(Wire):
+        ...     shape = (1,)
+        ...     def flaw(self, batch, missing):
+        ...         return "a negative length" if (batch < 0).any() else None
+        >>> (Length() @ Length()).size
+        2
     """
 
     shape: tuple[int, ...]
@@ -186,7 +206,21 @@ class Wire(Space, Settings):
 @saveable("space.real")
 @dataclass(frozen=True, init=False, repr=False)
 class R(Wire):
-    """Real arrays: `R(3)` is ℝ³, `R(28, 28, 1)` holds images, and `R(0)` has no wire."""
+    """A wire of real arrays: `R(3)` is ℝ³, `R(28, 28, 1)` holds images, and `R(0)` has no wire.
+
+    Wires with one axis are vectors. They join and split as needed, so `R(2) @ R(3)` feeds `R(5)`.
+
+    Args:
+        sizes: The length of each axis of one value. A batch has one more axis in front, for rows.
+
+    Raises:
+        ValueError: A size is not a whole number, or one of several is 0.
+
+    Examples:
+        >>> from paralearn import R
+        >>> R(28, 28, 1).size, R(3).is_vector
+        (784, True)
+    """
 
     shape: tuple[int, ...]
 
@@ -211,7 +245,17 @@ class R(Wire):
 @saveable("space.set")
 @dataclass(frozen=True, repr=False)
 class Set(Wire):
-    """Any Python values. Two sets are the same space when they have the same name."""
+    """A wire of any Python values. Only plain Python parts can read it, and it has no slopes.
+
+    Args:
+        name: Two sets are the same space when they have the same name.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> length = plr.Learner(plr.Set("word"), plr.R(1), implement=lambda p, a: [len(a)])
+        >>> length.implement({}, "lens")
+        array([4.], dtype=float32)
+    """
 
     name: str
     numeric = False

@@ -42,6 +42,15 @@ class Sweep:
     """Runs a graph on batches.
 
     `requests` keeps the requests that no update needs, and `updates=False` skips the updates.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> f, x = plr.Backprop(0.5)(plr.para.dense(1, 1)), np.ones((4, 1), np.float32)
+        >>> batch = plr.protocol.Batch(4, np.float32, training=True)
+        >>> p = f.from_vector(np.zeros(2, np.float32))
+        >>> step = plr.protocol.Sweep(f.graph).step(p, (x,), (x,), batch)
+        >>> f.to_vector(step.params)
+        array([0.5, 0.5], dtype=float32)
     """
 
     def __init__(self, graph: Graph, *, requests: bool = False, updates: bool = True) -> None:

@@ -23,6 +23,16 @@ def as_function(model: Model) -> Callable[[Any], Any]:
     """`model.predict` as it is now: a function from rows to rows that later training leaves alone.
 
     So it can be another model's black box.
+
+    Raises:
+        TypeError: `model` is not a Model.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> X = np.linspace(-1, 1, 20)[:, None]
+        >>> line = plr.Backprop(0.5)(plr.para.dense(1, 1))
+        >>> plr.learners.as_function(plr.Model(line))(X).shape
+        (20, 1)
     """
     return type(model)(_learner(model, "as_function"), params=model.params).predict
 
@@ -31,6 +41,18 @@ def as_jax(model: Model) -> Callable[[Any], Any]:
     """`as_function` for `jax.jit`, `jax.grad` and `jax.vmap`. Every part must be traceable.
 
     It checks shapes, but not whether values are finite.
+
+    Raises:
+        TypeError: `model` is not a Model, or has a host part.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> X = np.linspace(-1, 1, 20)[:, None]
+        >>> line = plr.Backprop(0.5)(plr.para.dense(1, 1))
+        >>> import jax
+        >>> function = plr.learners.as_jax(plr.Model(line, params=line.from_vector([2.0, 1.0])))
+        >>> jax.grad(lambda x: function(x).sum())(np.ones((1, 1)))
+        Array([[2.]], dtype=float32)
     """
     graph = _learner(model, "as_jax").graph
     if not graph.traceable:

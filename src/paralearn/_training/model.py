@@ -55,6 +55,17 @@ class Model:
 
     Attributes:
         metadata: Plain data of your own, which is saved with the model.
+
+    Raises:
+        TypeError: `learner` is not a Learner.
+        ValueError: `params` does not fit it, or the back end cannot run it.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> X = np.linspace(-1, 1, 20)[:, None]
+        >>> line = plr.Backprop(0.5)(plr.para.dense(1, 1))
+        >>> plr.Model(line).fit(X, 2 * X + 1, epochs=60).predict([[3]]).round(2)
+        array([[7.]], dtype=float32)
     """
 
     def __init__(
@@ -126,11 +137,13 @@ class Model:
         """Train for more epochs, continuing from wherever training stopped.
 
         Args:
-            X, Y: Rows along the first axis; a tuple of arrays for several wires. With the
-                softmax error, Y may be integer classes. Memory-mapped arrays are read a window at
-                a time. With no Y, X is an iterable of (X, Y) batches, or a function that returns
-                one; each batch is one step, whatever `batch_size` and `shuffle` say.
+            X: Inputs, with rows along the first axis; a tuple of arrays for several wires.
+                Memory-mapped arrays are read a window at a time. With no Y, it is an iterable of
+                (X, Y) batches, or a function that returns one; each batch is then one step.
+            Y: Labels, likewise. Under the softmax error they may be integer classes.
+            epochs: How many passes to make through the rows.
             batch_size: Rows per step. The last batch of an epoch may be smaller.
+            shuffle: Take the rows in a new order in each epoch.
             progress: Show a bar. None shows one on a terminal or in a notebook.
             weights: Each row's share of the updates and of the loss. They are divided by their
                 mean. A stream gives its own, in batches of (X, Y, weights), which are not divided.
@@ -143,6 +156,21 @@ class Model:
             maximize: That metric is better when higher.
             callback: Called with the model several times a second and after each epoch. The
                 model can be saved then, and resumed from that very step.
+
+        Returns:
+            The model.
+
+        Raises:
+            ValueError: The data or a setting is wrong. The model is unchanged.
+            PartError: A part failed or overflowed. The model is as before that step.
+
+        Examples:
+            >>> import numpy as np, paralearn as plr
+            >>> X = np.linspace(-1, 1, 20)[:, None]
+            >>> line = plr.Backprop(0.5)(plr.para.dense(1, 1))
+            >>> model = plr.Model(line).fit(X, X, epochs=2, validation=(X, X))
+            >>> list(model.history[-1])
+            ['epoch', 'rows', 'loss', 'validation_loss']
         """
         trainer = self._trainer
         epochs = whole_number(epochs, "epochs")
@@ -302,7 +330,15 @@ class Model:
         return self
 
     def learn_one(self, a: Any, b: Any, weight: float = 1.0) -> Self:
-        """Take the paper's step, p ← U(p, a, b), on one example. `weight` scales its update."""
+        """Take the paper's step, p ← U(p, a, b), on one example. `weight` scales its update.
+
+        Examples:
+            >>> import numpy as np, paralearn as plr
+            >>> X = np.linspace(-1, 1, 20)[:, None]
+            >>> line = plr.Backprop(0.5)(plr.para.dense(1, 1))
+            >>> plr.Model(line).learn_one([1], 4).predict_one([1]).round(2)
+            array([4.], dtype=float32)
+        """
         trainer, weights = self._trainer, None
         if type(weight) is not float or weight != 1:
             weights = reading.absolute(reading.read_weights([weight], 1), trainer.dtype)
@@ -437,10 +473,28 @@ def load(
     """Open a saved model. Nothing that the file names is unpickled, imported or run.
 
     Args:
+        path: A file that `Model.save` wrote.
         learner: The learner that was saved, needed if any part has code of your own. Its steps
             and other settings replace the file's.
         max_bytes: Refuse a larger file. The default is 4 GiB.
-        backend, devices: As for `Model`. They belong to a machine, so the file has neither.
+        backend: As for `Model`. It belongs to a machine, so the file does not have it.
+        devices: Likewise.
+
+    Returns:
+        The model, ready to predict or to train on.
+
+    Raises:
+        ValueError: The file is damaged, foreign, newer or too large, or needs its learner.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> X = np.linspace(-1, 1, 20)[:, None]
+        >>> line = plr.Backprop(0.5)(plr.para.dense(1, 1))
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     plr.Model(line).fit(X, X).save(f"{folder}/line.safetensors")
+        ...     plr.load(f"{folder}/line.safetensors")
+        <Model of <Learner R(1) -> R(1): dense>, 1 epochs>
     """
     if learner is not None and not isinstance(learner, Learner):
         raise TypeError(f"learner must be a Learner; got {learner!r}")

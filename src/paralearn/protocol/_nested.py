@@ -17,6 +17,19 @@ class Nested(Function):
 
     Subclass it as a frozen dataclass with a field `body`. As it stands it is the same morphism as
     its body, in one box; override `forward` to call `run` in some other way, such as in a loop.
+
+    Examples:
+        >>> from dataclasses import dataclass
+        >>> import paralearn as plr
+        >>> @dataclass(frozen=True)
+        ... class Twice(plr.protocol.Nested):
+        ...     body: plr.Para
+        ...     name = "twice"
+        ...     def forward(self, state, inputs, batch):
+        ...         return self.run(state, self.run(state, inputs, batch)[0], batch)
+        >>> f = plr.Para.of(Twice(plr.para.dense(1, 1)))
+        >>> f.implement(f.from_vector([3.0, 0.0]), [1])
+        array([9.], dtype=float32)
     """
 
     body: Para
