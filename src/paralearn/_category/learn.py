@@ -1,15 +1,20 @@
 """The category Learn (Section 2): learners (P, I, U, r) between any spaces."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
+
 from .._base import arrays
+from .._base.arrays import Tree
 from .._base.exceptions import blame
 from .._base.registry import pickled_as
 from .._diagram import values
 from .._diagram.boxes import Part, Regroup
 from .._diagram.diagram import Diagram
-from .._diagram.messages import Message, as_request
+from .._diagram.graph import Graph
+from .._diagram.messages import Message, as_request, as_slope
 from .._diagram.parameters import Params
 from .._diagram.spaces import Space
 from .._diagram.sweep import Step
@@ -17,11 +22,49 @@ from ..errors import ErrorLike, as_error
 from .four_functions import FourFunctions
 
 
-class Example(NamedTuple):
-    """One part's own training datum (a, b)."""
-
+class _Pair(NamedTuple):
     input: Any
     request: Any
+
+
+class Example(_Pair):
+    """One part's own training datum. It unpacks as the pair `(input, request)`.
+
+    A request is written in the error that the part reads, so under `softmax` it does not look
+    like an output. The other attributes read the same under every error. Each has one value for
+    one wire, and a tuple for several.
+
+    Attributes:
+        output: What the part gave.
+        slope: The slope of the error on that output, or None on a wire that has no slopes.
+        preferred_output: The output moved against its slope: on R(n), `output - slope`.
+        input_slope, preferred_input: The same two for its input.
+    """
+
+    output: Any = None
+    slope: Any = None
+    preferred_output: Any = None
+    input_slope: Any = None
+    preferred_input: Any = None
+
+
+class Pull(NamedTuple):
+    """A message in the forms that are easiest to read."""
+
+    slope: Tree | None
+    preferred: Tree
+
+
+def read_pull(graph: Graph, w: int, value: Tree, message: Message) -> Pull:
+    """The slope on wire `w` and its value moved against it; or, with no slope, the request."""
+    wire, error = graph.wires[w], graph.error_on(w)
+    if not wire.numeric or not arrays.floats(value):
+        return Pull(None, as_request(message, value, wire, error))
+    # Only a slope's floats mean anything: a sequence's lengths are its value's.
+    slope = jax.tree.map(
+        lambda x, g: g if arrays.is_float(x) else x, value, as_slope(message, value, wire, error)
+    )
+    return Pull(slope, wire.against(value, slope))
 
 
 @pickled_as("Learner")
@@ -103,19 +146,39 @@ class Learner(Diagram):
         return values.row_of(self.dom, tuple(requests), 0)
 
     def local_data(self, p: Params, a: Any, b: Any) -> dict[str, Example]:
-        """Each part's own (input, requested output), by name.
+        """Each part's own `(input, request)`, by name.
 
-        Training the composite on (a, b) is training each part on its own pair.
+        Training the composite on (a, b) is training each part on its own pair. A pair also has
+        `output`, `slope`, `preferred_output`, `input_slope` and `preferred_input`: a preferred
+        value is the value moved against its slope, which is easier to read than a request.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> f = plr.Backprop()(plr.para.scale() >> plr.para.scale())
+            >>> first = f.local_data(f.from_vector([2.0, 3.0]), [1.0], [5.0])["scale"]
+            >>> first.output.item(), first.slope.item(), first.preferred_output.item()
+            (2.0, 3.0, -1.0)
         """
+        graph, data = self.graph, {}
         found, messages = self._messages(p, a, b)
-        data = {}
-        for name, node in zip(self.graph.names, self.graph.nodes, strict=True):
-            if not isinstance(node.box, Regroup):
-                inputs = arrays.to_host(tuple(found[w] for w in node.inputs))
-                asked = tuple(self._request_on(w, found, messages, name) for w in node.outputs)
-                data[name] = Example(
-                    values.row_of(node.box.dom, inputs, 0), values.row_of(node.box.cod, asked, 0)
-                )
+
+        def written(wires: Sequence[int], read: Callable[[int], Any]) -> Any:
+            batches = zip(wires, arrays.to_host([read(w) for w in wires]), strict=True)
+            return values.pack([x if x is None else graph.wires[w].row(x, 0) for w, x in batches])
+
+        @functools.cache
+        def pull(w: int) -> Pull:
+            return read_pull(graph, w, found[w], messages[w])
+
+        for name, (box, inputs, outputs, *_) in zip(graph.names, graph.nodes, strict=True):
+            if not isinstance(box, Regroup):
+                ask = functools.partial(self._request_on, found=found, messages=messages, name=name)
+                pair = data[name] = Example(written(inputs, found.get), written(outputs, ask))
+                pair.output = written(outputs, found.get)
+                pair.slope = written(outputs, lambda w: pull(w).slope)
+                pair.preferred_output = written(outputs, lambda w: pull(w).preferred)
+                pair.input_slope = written(inputs, lambda w: pull(w).slope)
+                pair.preferred_input = written(inputs, lambda w: pull(w).preferred)
         return data
 
     def _request_on(

@@ -101,6 +101,8 @@ class Box(Settings):
     learns_by: str | None = None
     #: Its symbol in pictures: "copy" or "add" for the bimonoid's dots, or a character or two.
     drawn_as: str | None = None
+    #: False if it has a state, yet learns nothing: the state only draws random numbers, say.
+    improves: bool = True
     #: For a gradient learner, the function that it trains. Its parameter is `weights(state)`.
     trains: "Function | None" = None
     #: Whether it is plain backpropagation: its change is the error's own gradient.

@@ -1,6 +1,7 @@
 """A diagram as a table of its parts."""
 
 import math
+from typing import cast
 
 import jax
 
@@ -63,7 +64,7 @@ def _size(box: Box) -> int | None:
     """How many numbers it trains. A host part's state may be anything, and may grow."""
     if not box.traceable:
         return None
-    function = marks.function_of(box)
+    function = box.trains or box
     template = jax.eval_shape(function.to_vector, function.template())
     return sum(math.prod(leaf.shape) for leaf in arrays.leaves(template))
 
@@ -91,14 +92,16 @@ def _how(graph: Graph, i: int) -> str:
     if node.owner >= 0:
         return f"tied to {graph.keys[i]}"
     box, mark = node.box, marks.mark(node.box, node.frozen)
-    if not isinstance(box, Gradient) or mark in (marks.PLAIN, marks.FROZEN):
+    if not box.trains or mark in (marks.PLAIN, marks.FROZEN):
         return mark.words
-    optimizer = type(box.optimizer).__name__.lower()
-    if isinstance(box.optimizer, SGD) and box.optimizer.momentum:
-        optimizer = "momentum"
-    elif isinstance(box.optimizer, Adam) and box.optimizer.decay:
-        optimizer = "adamw"
-    step = "" if box.step is None else " on a schedule" if callable(box.step) else f" {box.step:g}"
+    learner = cast(Gradient, box)
+    optimizer, step = learner.optimizer, learner.step
+    name = type(optimizer).__name__.lower()
+    if isinstance(optimizer, SGD) and optimizer.momentum:
+        name = "momentum"
+    elif isinstance(optimizer, Adam) and optimizer.decay:
+        name = "adamw"
+    size = "" if step is None else " on a schedule" if callable(step) else f" {step:g}"
     # A wire may have an error of its own, as a manifold has.
-    errors = dict.fromkeys(wire.reads(box.reads).name for wire in box.cod) or [box.reads.name]
-    return f"{mark.words}, {optimizer}{step}, {' and '.join(errors)} error"
+    errors = dict.fromkeys(graph.error_on(w).name for w in node.outputs) or [learner.reads.name]
+    return f"{mark.words}, {name}{size}, {' and '.join(errors)} error"

@@ -3,7 +3,6 @@
 from typing import Any
 
 from .._diagram.diagram import Diagram
-from .marks import dot_of
 
 
 def to_discopy(diagram: Diagram) -> Any:
@@ -34,7 +33,7 @@ def to_discopy(diagram: Diagram) -> Any:
     for name, node in zip(graph.names, graph.nodes, strict=True):
         n = len(node.inputs)
         steps: list[tuple[Any, tuple[int, ...], tuple[int, ...]]]
-        if dot_of(node.box) == "copy":
+        if node.box.drawn_as == "copy":
             steps = [
                 (markov.Copy(types[w], len(node.outputs) // n), (w,), node.outputs[i::n])
                 for i, w in enumerate(node.inputs)

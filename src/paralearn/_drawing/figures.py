@@ -30,7 +30,9 @@ def size(figure: Figure, pitch: float) -> None:
     elif figure.kind == "regroup":
         figure.width, figure.height, figure.tallest = 5, (ports - 1) * pitch + 22, math.inf
     elif figure.kind == "symbol":
-        figure.width = figure.height = 26
+        figure.width = max(26, math.ceil(measure(_caption(figure)[0][0], SIZES["name"])) + 10)
+        figure.height = 26 + (ports - 1) * pitch
+        figure.tallest = figure.height + 90 * (ports - 1)
     else:
         lines, words = _caption(figure)
         widths = [measure(line, SIZES["name"]) for line in lines]

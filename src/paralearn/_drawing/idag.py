@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._category.idag import IDAG
-from .marks import PLAIN, Mark
+from .marks import PLAIN, WEIGHTS
 from .outline import Figure, Frame, Label, Note
 from .paint import MARGIN, paint
 from .shapes import SIZES, Circle, Scene, Shape, Text, segments
@@ -38,7 +38,7 @@ def idag_scene(idag: IDAG, width: float) -> Scene:
         else:
             name = names[v - idag.dom]
             figure = Figure(ins[v], outs[v], kind="node", name=name, tip=f"vertex {v}")
-            figure.mark = PLAIN if name == "σ" else Mark("gradient")
+            figure.mark = PLAIN if name == "σ" else WEIGHTS
         if figure.kind == "add" and len(figure.inputs) == 1:
             figure.kind = "copy"  # A plain dot, since it adds nothing.
         frame.members.append(figure)

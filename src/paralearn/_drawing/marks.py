@@ -1,16 +1,10 @@
-"""What can be said of any box, including kinds that this package has never seen."""
+"""How a box looks, from what it says of itself."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from .._base.arrays import floats
-from .._base.registry import TAGS
-from .._category.bimonoid import Add, Copy
-from .._category.four_functions import FourFunctions
-from .._category.gradient import Gradient
-from .._diagram.boxes import Box, Function
-from .._diagram.diagram import Diagram
-from ..rules._direct import Tap
+from .._diagram.boxes import Box, Function, Regroup
 
 
 class Mark(NamedTuple):
@@ -20,90 +14,39 @@ class Mark(NamedTuple):
     words: str = ""
 
 
-PLAIN, FROZEN = Mark("plain"), Mark("frozen", "frozen")
-
-
-# Stock parts whose class does not say how they learn, by the class's name.
-_STOCK = {
-    "Gradient": Mark("gradient", "backprop"),
-    "Trees": Mark("other", "boosting"),
-    "BlackBox": Mark("fixed", "sampled requests"),
-    "Evolving": Mark("other", "evolution strategies"),
-    "Solver": Mark("fixed", "perturbed requests"),
-    "Estimator": Mark("other", "partial_fit"),
-    "Refitted": Mark("other", "refitting"),
-    "Torch": Mark("other", "PyTorch"),
-    "Field": Mark("fixed", "lens"),
-    "Broadcast": Mark("fixed", "random feedback"),
-}
-_LOOPS = {"DelayedTrace": "to the next step", "FixedPoint": "until it settles"}
+PLAIN, WEIGHTS, FROZEN = Mark("plain"), Mark("gradient"), Mark("frozen", "frozen")
+#: The values of `drawn_as` that are the bimonoid's dots. Discard is a copy, and zero an add.
+DOTS = "copy", "add"
 
 
 def mark(box: Box, frozen: bool = False) -> Mark:
-    """A part is described by its `learns_by` attribute, or else by its class or its rule's."""
-    function = function_of(box)
+    """A part that does not say how it learns is described by the words of its class's name."""
+    function = box.trains or box
     if isinstance(function, Function) and not _has_weights(function):
         return PLAIN
-    if isinstance(box, Function):
-        return FROZEN if frozen else Mark("gradient")
-    author = getattr(box, "rule", box) if isinstance(box, Gradient) else box
-    kind = type(author)
-    if kind.__module__.startswith("paralearn.") and kind.__name__ in _STOCK:
-        found = _STOCK[kind.__name__]
-    elif isinstance(box, FourFunctions) and (box.one_update or box.batch_update):
-        found = Mark("other", "own rule")
-    elif isinstance(box, FourFunctions):
-        found = Mark("fixed", "lens" if box.one_request or box.batch_request else "fixed")
-    else:
-        style = "rule" if isinstance(box, Gradient) else "fixed" if box.stateless else "other"
-        found = Mark(style, _words(kind))
-    if frozen and found.style != "fixed":
+    if box.stateless or not box.improves:
+        quiet = box.learns_by == "" or box.drawn_as in DOTS or isinstance(box, Regroup)
+        return PLAIN if quiet else Mark("fixed", _words(box))
+    if frozen:
         return FROZEN
-    return found._replace(words=str(getattr(author, "learns_by", found.words)))
+    if isinstance(box, Function):
+        return WEIGHTS
+    return Mark(
+        "gradient" if box.backpropagates else "rule" if box.trains else "other", _words(box)
+    )
 
 
-def _has_weights(function: Function) -> bool:
+def _has_weights(function: Box) -> bool:
     """Dropout has a state, but no weights. Finding out must not run a user's `init`."""
     if function.stateless:
         return False
-    safe = type(function) in TAGS and type(function).__module__.startswith("paralearn.")
-    return not safe or hasattr(function, "body") or bool(floats(function.template()))
+    if inside := function.diagram_inside():
+        return any(_has_weights(node.box) for node in inside.diagram.graph.owners.values())
+    if type(function).template is Box.template and not function.buffer_keys:
+        return True
+    return bool(floats(function.trainable(function.template())))
 
 
-def _words(kind: type) -> str:
-    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", kind.__name__.strip("_"))
-    return spaced.lower().removesuffix(" part")
-
-
-def function_of(box: Box) -> Box:
-    """The function that a rule trains, or the box itself."""
-    return box.function if isinstance(box, Gradient) else box
-
-
-def dot_of(box: Box) -> Literal["copy", "add"] | None:
-    """Which half of the bimonoid a box is, if either. Discard is a copy, and zero an add."""
-    function = function_of(box)
-    if isinstance(function, Copy | Tap):
-        return "copy"
-    return "add" if isinstance(function, Add) else None
-
-
-class Trace(NamedTuple):
-    """A body whose last `loops` outputs feed its last inputs, and a word on when they do."""
-
-    body: Diagram
-    loops: int
-    words: str
-
-
-def trace_of(box: Box) -> Trace | None:
-    """The diagram in a box's `body`, if the box has all its wires but some that are fed back."""
-    function = function_of(box)
-    body = getattr(function, "body", None)
-    if not isinstance(body, Diagram):
-        return None
-    loops = len(body.dom) - len(box.dom)
-    fits = loops == len(body.cod) - len(box.cod) >= 0
-    if fits and body.dom.wires[len(box.dom) :] == body.cod.wires[len(box.cod) :]:
-        return Trace(body, loops, _LOOPS.get(type(function).__name__, ""))
-    return None
+def _words(box: Box) -> str:
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", type(box).__name__.strip("_"))
+    return box.learns_by or spaced.lower().removesuffix(" part")

@@ -1,11 +1,12 @@
 """What to show of a diagram: figures, in frames within frames."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from .._category.bimonoid import Bias, Scale
-from .._diagram.boxes import Regroup
+from .._category.para import Para
+from .._diagram.boxes import Inside, Regroup
 from .._diagram.graph import Graph, Node
 from .._diagram.spaces import R, Wire
 from . import marks, order
@@ -49,12 +50,14 @@ class Frame(Figure):
 
 
 class _Scope(NamedTuple):
-    """A graph to show in a frame. The parts of a trace learn as the trace does."""
+    """A graph to show in a frame. `mark` is that of the box that holds it, if one does."""
 
     graph: Graph
     frame: Frame
     prefix: str = ""
     mark: Mark | None = None
+    #: Figures that go after the graph's own.
+    last: Sequence[Figure] = ()
 
 
 class Outline:
@@ -68,7 +71,7 @@ class Outline:
         self.ties: dict[str, int] = {}
         self._closable: dict[str, None] = {}
         self._scopes = [_Scope(graph, self.frames[0])]
-        for scope in self._scopes:  # It grows as traces are found.
+        for scope in self._scopes:  # It grows as boxes are opened.
             self._fill(scope, notes if scope.mark is None else {})
         if isinstance(self.closed, set):
             for name in sorted(self.closed.difference(self._closable)):
@@ -96,7 +99,8 @@ class Outline:
                 frame.outputs = sorted(made - read, key=ranks.__getitem__)
                 frame.ends = frame.inputs, frame.outputs
             # A wire is labelled once, in the innermost frame that holds both its ends.
-            for w in made | set(graph.inputs) if outermost else made & read:
+            own = made.union(graph.inputs) if outermost else made & read
+            for w in own.intersection(range(len(graph.wires))):
                 wire = None if w in quiet else graph.wires[w]
                 frame.labels[w] = Label(wire, notes.get(w, Note()))
 
@@ -124,6 +128,7 @@ class Outline:
             tie = self.ties.setdefault(key, len(self.ties) + 1) if shared else 0
             self._add(stack[-1][1], node, scope.prefix + graph.names[i], scope.mark, tie)
         leave_to(-1)
+        scope.frame.members += scope.last
         finish(scope.frame, outermost=True)
 
     def _frame(self, parent: Frame, path: str, closed: bool) -> Frame:
@@ -135,36 +140,67 @@ class Outline:
         return frame
 
     def _add(self, frame: Frame, node: Node, path: str, outer: Mark | None, tie: int) -> None:
-        box, function = node.box, marks.function_of(node.box)
-        mark = marks.mark(box, node.frozen)
-        if outer is not None and mark == Mark("gradient"):
+        box, mark = node.box, marks.mark(node.box, node.frozen)
+        # Functions learn as the box that holds them does, and nothing learns in a frozen one.
+        frozen = outer == marks.FROZEN and mark.style not in ("plain", "fixed")
+        if outer is not None and (mark == marks.WEIGHTS or frozen):
             mark = outer
         tip = f"{path}: {box.dom} → {box.cod}" + (f", {mark.words}" if mark.words else "")
-        if dot := marks.dot_of(box):
-            n = len(node.inputs if dot == "copy" else node.outputs)
-            for i in range(n):
-                frame.members.append(
-                    Figure(node.inputs[i::n], node.outputs[i::n], kind=dot, tip=tip)
-                )
+        if box.drawn_as in marks.DOTS:
+            frame.members += _dots(box.drawn_as == "copy", node.inputs, node.outputs, tip)
             return
-        trace = marks.trace_of(box)
-        if trace and not self._closes(path) and frame.kind != "closed":
-            inner, body = self._frame(frame, path, closed=False), trace.body.graph
+        inside = _openable(node)
+        if inside and not self._closes(path) and frame.kind != "closed":
+            inner = self._frame(frame, path, closed=False)
             inner.inputs, inner.outputs, inner.tip, inner.tie = node.inputs, node.outputs, tip, tie
-            inner.ends, inner.loops = (body.inputs, body.outputs), trace.loops
-            inner.mark = Mark("plain", trace.words if trace.loops else "")
-            self._scopes.append(_Scope(body, inner, f"{path}/", mark))
+            last = _open(inner, node, inside)
+            self._scopes.append(_Scope(inside.diagram.graph, inner, f"{path}/", mark, last))
             return
         # Only a part that learns is worth telling from its namesakes.
         name = box.name if box.stateless or mark == marks.PLAIN else path.rpartition("/")[2]
         figure = Figure(node.inputs, node.outputs, name=name, mark=mark, tip=tip, tie=tie)
-        if isinstance(function, Scale | Bias):
-            figure.kind, figure.name = "symbol", "λ" if isinstance(function, Scale) else "β"
+        if inside:
+            figure.kind = "closed"
+        elif box.drawn_as:
+            figure.kind, figure.name = "symbol", box.drawn_as
         elif isinstance(box, Regroup):
             figure.kind = "regroup"
-        elif trace:
-            figure.kind = "closed"
         frame.members.append(figure)
+
+
+def _dots(copies: bool, inputs: Sequence[int], outputs: Sequence[int], tip: str) -> list[Figure]:
+    """One dot for each wire that is copied, or that is a sum."""
+    n, kind = len(inputs if copies else outputs), "copy" if copies else "add"
+    return [Figure(inputs[i::n], outputs[i::n], kind=kind, tip=tip) for i in range(n)]  # type: ignore[arg-type]
+
+
+def _openable(node: Node) -> Inside | None:
+    """The diagram in a box, if it has the box's wires: once, or once for each of some members."""
+    inside = node.box.diagram_inside()
+    if inside is None:
+        return None
+    for own, inner in ((node.inputs, inside.diagram.dom), (node.outputs, inside.diagram.cod)):
+        wires = len(inner) - inside.loops
+        if wires != len(own) and (inside.loops or not own or wires < len(own) or wires % len(own)):
+            return None
+    return inside
+
+
+def _open(frame: Frame, node: Node, inside: Inside) -> list[Figure]:
+    """Fit a frame round `inside`. Members share its inputs, and the figure returned mixes them."""
+    body, last = inside.diagram.graph, []
+    inputs, outputs, spare = body.inputs, body.outputs, itertools.count(len(body.wires))
+    words = inside.words if inside.loops or not isinstance(inside.diagram, Para) else ""
+    if len(inputs) > len(node.inputs) + inside.loops:
+        inputs = tuple(itertools.islice(spare, len(node.inputs)))
+        frame.members += _dots(True, inputs, body.inputs, frame.tip)
+    if len(outputs) > len(node.outputs) + inside.loops:
+        outputs = tuple(itertools.islice(spare, len(node.outputs)))
+        mark = marks.mark(node.box, node.frozen)
+        last = [Figure(body.outputs, outputs, name=words or frame.name, mark=mark, tip=frame.tip)]
+        words = ""
+    frame.ends, frame.loops, frame.mark = (inputs, outputs), inside.loops, Mark("plain", words)
+    return last
 
 
 def _summarise(group: Frame) -> None:
@@ -183,11 +219,11 @@ def _summarise(group: Frame) -> None:
 
 def _evident(graph: Graph) -> set[int]:
     """The wires whose type goes without saying."""
-    functions = [marks.function_of(node.box) for node in graph.nodes]
-    if any(isinstance(f, Scale) for f in functions) and set(graph.wires) == {R(1)}:
+    symbols = {node.box.drawn_as for node in graph.nodes}.difference(marks.DOTS, [None])
+    if symbols and set(graph.wires) == {R(1)}:
         return set(range(len(graph.wires)))  # As in the paper's neurons.
     wires: set[int] = set()
     for node in graph.nodes:
-        if dot := marks.dot_of(node.box):
-            wires.update(node.outputs if dot == "copy" else node.inputs)
+        if node.box.drawn_as in marks.DOTS:
+            wires.update(node.outputs if node.box.drawn_as == "copy" else node.inputs)
     return wires.difference(graph.inputs, graph.outputs)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._base.settings import whole_number
+from .._base.settings import OneOf, whole_number
 from .._category.idag import IDAG
 from .._category.learn import Learner
 from .._category.nnet import NNet
@@ -14,7 +14,7 @@ from .._diagram.diagram import Diagram
 from .._diagram.parameters import Params
 from .._training.model import Model
 from . import svg
-from .flow import example_notes
+from .flow import BACKWARD, example_notes
 from .idag import idag_scene
 from .network import network_scene
 from .outline import Outline
@@ -52,19 +52,36 @@ def draw(
     *,
     params: Params | None = None,
     requests: bool = False,
+    backward: str = "request",
     closed: Collection[str] | str | bool = False,
     width: int = WIDTH,
 ) -> Picture:
     """A Learner, Para or Model as a string diagram, or an NNet or IDAG as a graph.
 
     Args:
+        f: What to draw.
         a: One input, whose value is then written on every wire.
-        b: Its target. The request on every wire is then written too.
+        b: Its target. What comes back on every wire is then written too.
         params: The parameter for `a` and `b`. By default, a model's own, or `f.init(0)`.
         requests: Show the backward flow of requests, even with no example.
+        backward: What to write for what comes back: the "request", the "slope" of the error, or
+            the "preferred" value, which is the value moved against its slope.
         closed: The groups or traces to show as one box each, by full name, or True for all.
         width: The width in pixels past which a long chain folds into rows.
+
+    Returns:
+        A picture, which a notebook shows. `svg` is its text, and `save(path)` writes it.
+
+    Raises:
+        ValueError: If the example does not fit, or `closed` names no group.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> picture = plr.draw(plr.Backprop()(plr.para.dense(2, 1)), requests=True)
+        >>> "backprop" in picture.svg
+        True
     """
+    OneOf(BACKWARD)(backward, "backward")
     width = whole_number(width, "width", 200)
     if isinstance(f, NNet | IDAG):
         if requests or closed or any(given is not None for given in (a, b, params)):
@@ -77,22 +94,24 @@ def draw(
     diagram = f.learner if isinstance(f, Model) else f
     if not isinstance(diagram, Diagram):
         raise TypeError(f"draw takes a Learner, Para, Model, NNet or IDAG; got {type(f).__name__}")
-    requests = requests or b is not None
+    requests = requests or b is not None or backward != "request"
     if requests and not isinstance(diagram, Learner):
         raise ValueError("a Para makes no requests; make it a learner first, as in Backprop()(f)")
     notes = {}
     if a is not None:
         if params is None:
             params = f.params if isinstance(f, Model) else diagram.init(0)
-        notes = example_notes(diagram, params, a, b)
+        notes = example_notes(diagram.graph, params, a, b, backward)
     elif b is not None or params is not None:
         raise ValueError("a target or a parameter shows nothing without an input: draw(f, a, b)")
     closed = [closed] if isinstance(closed, str) else closed
     if not isinstance(closed, bool | Collection):
         raise TypeError(f"closed must be True, a group's name or a list of names; got {closed!r}")
     outline = Outline(diagram.graph, closed, notes)
-    description = repr(diagram)[1:-1]
-    scene = paint(outline.frames, description, width=width, requests=requests, ties=outline.ties)
+    title, back = repr(diagram)[1:-1], BACKWARD[backward]
+    scene = paint(
+        outline.frames, title, width=width, requests=requests, ties=outline.ties, back=back
+    )
     return Picture(svg.render(scene))
 
 

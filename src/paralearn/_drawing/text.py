@@ -89,15 +89,32 @@ def number(value: Any, digits: int = 3) -> str:
     return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−")
 
 
-def summary(value: Any, most: int = 3) -> str:
-    """A wire's value, with at most `most` of its numbers."""
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-        flat = np.ravel(value)
-        head = flat[: most if len(flat) <= most else most - 1]
-        digits = 3 if len(flat) == 1 else 2
-        shown = [number(x, digits) if flat.dtype.kind == "f" else str(x) for x in head]
-        return shown[0] if len(flat) == 1 else f"[{', '.join(shown + ['…'] * (len(flat) > most))}]"
-    return shorten(repr(value), 1, 4 * most)
+def _shown(value: Any, most: int) -> np.ndarray | None:
+    """The numbers of a value that there is room for, if it is an array of numbers."""
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in "biuf":
+        return None
+    return np.ravel(value)[: most if value.size <= most else most - 1]
+
+
+def summary(value: Any, most: int = 3, digits: int = 0) -> str:
+    """A wire's value, with at most `most` of its numbers, each to at least `digits` digits."""
+    if getattr(value, "dtype", None) == np.uint8 and value.size > 1 and value.max() < 2:
+        return shorten("".join(map(str, value.flat)), 1, 4 * most)  # Bits.
+    if (head := _shown(value, most)) is None:
+        return shorten(repr(value), 1, 4 * most)
+    digits = max(digits, 3 if value.size == 1 else 2)
+    shown = [number(x, digits) if head.dtype.kind == "f" else str(x) for x in head]
+    return shown[0] if value.size == 1 else f"[{', '.join(shown + ['…'] * (value.size > most))}]"
+
+
+def digits_apart(value: Any, other: Any) -> int:
+    """The fewest digits with which `summary` shows every difference between two values."""
+    xs, ys = _shown(value, 3), _shown(other, 3)
+    if xs is None or ys is None or xs.dtype.kind != "f":
+        return 0
+    pairs = [(x, y) for x, y in zip(xs, ys, strict=True) if x < y or x > y]
+    counts = range(3 if value.size == 1 else 2, 17)
+    return next((n for n in counts if all(number(x, n) != number(y, n) for x, y in pairs)), 17)
 
 
 def count(n: int, noun: str, plural: str = "") -> str:

@@ -60,6 +60,8 @@ class Field(Part):
     cod: Wire
     name: str = "field"
     stateless = True
+    learns_by = "lens"
+    infers_input_error = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.dom, Set):
