@@ -58,20 +58,24 @@ def agrees(f, function):
 # `pads` are PyTorch's: before and after, last axis first.
 @pytest.mark.parametrize("channels", [2, 11])
 @pytest.mark.parametrize(
-    ("extent", "kernel", "stride", "padding", "pads"),
+    ("extent", "kernel", "stride", "padding", "pads", "dilation"),
     [
-        ((8,), 3, 1, "causal", (2, 0)),
-        ((9,), 3, 4, "valid", (0, 0)),
-        ((6, 5), (3, 2), (2, 1), "same", (0, 1, 0, 1)),
-        ((4, 5), 2, (1, 3), (3, 1), (1, 1, 3, 3)),
+        ((8,), 3, 1, "causal", (2, 0), 1),
+        ((9,), 3, 2, "causal", (4, 0), 2),
+        ((9,), 3, 4, "valid", (0, 0), 1),
+        ((6, 5), (3, 2), (2, 1), "same", (0, 1, 0, 1), 1),
+        ((6, 7), (3, 2), (1, 2), "same", (1, 2, 2, 2), (2, 3)),
+        ((4, 5), 2, (1, 3), (3, 1), (1, 1, 3, 3), 1),
     ],
 )
-def test_convolution_agrees_with_pytorch(x64, extent, kernel, stride, padding, pads, channels):
+def test_convolution_agrees_with_pytorch(
+    x64, extent, kernel, stride, padding, pads, dilation, channels
+):
     def theirs(F, x, W, b):
         convolve = F.conv1d if len(extent) == 1 else F.conv2d
-        return convolve(F.pad(x, pads), W.movedim((-1, -2), (0, 1)), b, stride)
+        return convolve(F.pad(x, pads), W.movedim((-1, -2), (0, 1)), b, stride, 0, dilation)
 
-    agrees(para.conv(R(*extent, channels), 3, kernel, stride, padding), theirs)
+    agrees(para.conv(R(*extent, channels), 3, kernel, stride, padding, dilation=dilation), theirs)
 
 
 @pytest.mark.parametrize(

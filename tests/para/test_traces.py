@@ -89,6 +89,17 @@ def test_the_body_never_meets_padding():
     np.testing.assert_allclose(f.to_vector(model.params), [1 - 0.1 * (1 + 3) / 2], rtol=1e-6)
 
 
+def test_buffers_in_a_trace_ignore_padding():
+    def remember(p, a):
+        return a, {"seen": a}
+
+    mean = plr.Para(R(1), R(1), lambda key: {"seen": jnp.zeros(1)}, remember, buffers=["seen"])
+    X = [np.arange(9.0), [20.0]]  # Both are padded, to ten steps.
+    for weights, wanted in ((None, (36 + 20) / 10), ([1, 3], (36 + 60) / 12)):
+        model = plr.Model(L(para.each(mean))).fit(X, X, weights=weights)
+        np.testing.assert_allclose(model.params["each"]["weights"]["para"]["seen"], wanted, 1e-6)
+
+
 def test_stacked_traces_carry_slopes_between_learners(x64):
     rng = np.random.default_rng(2)
     first, second = para.elman(2, 3), layer(3, 2)

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +13,7 @@ from .._base.activations import ACTIVATIONS, activation_name
 from .._base.arrays import Array, Tree, join_flat
 from .._base.initial import check_scheme, draw_weights, shapes
 from .._base.registry import saveable
-from .._base.settings import whole_number
+from .._base.settings import Instance, Settings, Whole
 from .._diagram.boxes import Batch, Function
 from .._diagram.spaces import R, Space, as_space
 from .._diagram.values import Batches
@@ -24,15 +24,14 @@ from .._diagram.values import Batches
 class Dense(Function):
     """a @ W + b."""
 
-    n: int
-    m: int
+    n: Annotated[int, Whole(1, what="a dense layer's inputs")]
+    m: Annotated[int, Whole(1, what="a dense layer's outputs")]
     scheme: str = "glorot"
     name: str = "dense"
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "dom", R(whole_number(self.n, "a dense layer's inputs", 1)))
-        object.__setattr__(self, "cod", R(whole_number(self.m, "a dense layer's outputs", 1)))
+    def derive(self) -> dict[str, Any]:
         check_scheme(self.scheme)
+        return {"dom": R(self.n), "cod": R(self.m)}
 
     def init(self, seed: int) -> Tree:
         weights = draw_weights(seed, (self.n, self.m), self.scheme, self.n, self.m)
@@ -53,25 +52,21 @@ class Dense(Function):
 
 @saveable("nnet.layer")
 @dataclass(frozen=True, eq=False)
-class Connections:
+class Connections(Settings):
     """A set of connections C ⊆ [n] × [m], as (source, target) rows sorted by target, then source.
 
     `edges` is None for the full layer, which needs no list.
     """
 
-    n: int
-    m: int
+    n: Annotated[int, Whole(0, 2**31 - 1, what="a layer's width")]
+    m: Annotated[int, Whole(0, 2**31 - 1, what="a layer's width")]
     edges: np.ndarray | None
 
-    def __post_init__(self) -> None:
-        for side in ("n", "m"):
-            width = whole_number(getattr(self, side), "a layer's width")
-            if width >= 2**31:
-                raise ValueError(f"a layer's width must be under 2**31; got {width}")
-            object.__setattr__(self, side, width)
-        if self.edges is not None:
-            edges = _sorted_edges(self.n, self.m, self.edges)
-            object.__setattr__(self, "edges", None if len(edges) == self.n * self.m else edges)
+    def derive(self) -> dict[str, Any]:
+        if self.edges is None:
+            return {}
+        edges = _sorted_edges(self.n, self.m, self.edges)
+        return {"edges": None if len(edges) == self.n * self.m else edges}
 
     def __len__(self) -> int:
         return self.n * self.m if self.edges is None else len(self.edges)
@@ -139,16 +134,13 @@ def _sorted_edges(n: int, m: int, given: Any) -> np.ndarray:
 class SparseAffine(Function):
     """(Σᵢ wⱼᵢ xᵢ + bⱼ)ⱼ, with one weight per connection, in the layer's order."""
 
-    layer: Connections
+    layer: Annotated[Connections, Instance(Connections, "a layer", what="a sparse box's layer")]
     scheme: str = "glorot"
     name: str = "sparse"
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.layer, Connections):
-            raise TypeError(f"a sparse box needs a layer; got {self.layer!r}")
-        object.__setattr__(self, "dom", R(self.layer.n))
-        object.__setattr__(self, "cod", R(self.layer.m))
+    def derive(self) -> dict[str, Any]:
         check_scheme(self.scheme)
+        return {"dom": R(self.layer.n), "cod": R(self.layer.m)}
 
     def init(self, seed: int) -> Tree:
         layer = self.layer
@@ -190,14 +182,14 @@ class Activation(Function):
 
     function: str | Callable[[Array], Array]
     dom: Space
-    name: str
+    name: str = ""
     stateless = True
 
-    def __post_init__(self) -> None:
-        activation_name(self.function)
+    def derive(self) -> dict[str, Any]:
+        usual = activation_name(self.function)
         if not all(wire.numeric for wire in as_space(self.dom, "an activation's space")):
             raise TypeError(f"an activation needs numbers on its wires; got {self.dom}")
-        object.__setattr__(self, "cod", self.dom)
+        return {"cod": self.dom, "name": self.name or usual}
 
     def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
         function = self.function

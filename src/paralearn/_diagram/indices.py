@@ -35,7 +35,22 @@ class Unequal(Error):
 @saveable("space.index")
 @dataclass(frozen=True, init=False, repr=False)
 class Index(Wire):
-    """Whole numbers from 0 to `count - 1`: `Index(50)` holds one, and `Index(50, 8)` eight."""
+    """A wire of whole numbers from 0 to `count - 1`, such as the numbers of words.
+
+    `para.embedding` turns them into vectors. They have no slope, so none travels back.
+
+    Args:
+        count: How many different numbers there are.
+        sizes: The shape of one value. `Index(50)` holds one number, and `Index(50, 8)` eight.
+
+    Raises:
+        ValueError: A size is not a positive whole number.
+
+    Examples:
+        >>> from paralearn import Index, para
+        >>> para.embedding(Index(50, 8), 16).cod
+        R(8, 16)
+    """
 
     count: int
     shape: tuple[int, ...]
@@ -44,8 +59,7 @@ class Index(Wire):
         if whole_number(count, "an Index's count", 1) >= 2**31:
             raise ValueError(f"an Index's count must be under 2**31; got {count}")
         dimensions = tuple(whole_number(n, "each size of an Index", 1) for n in (*sizes, *shape))
-        object.__setattr__(self, "count", int(count))
-        object.__setattr__(self, "shape", dimensions)
+        vars(self).update(count=int(count), shape=dimensions)
 
     def reads(self, error: Error | None) -> Error:
         return Unequal()

@@ -22,7 +22,16 @@ from .values import read_rows
 class Padded:
     """A batch of sequences, which reads like a list of arrays.
 
-    `values` has shape (rows, steps, ...), and is zero past each row's entry in `lengths`.
+    Attributes:
+        values: Of shape (rows, steps, ...), and zero past the end of each row.
+        lengths: Each row's number of steps.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn.protocol import Padded
+        >>> batch = Padded(np.array([[1, 2], [3, 0]]), np.array([2, 1]))
+        >>> [row.tolist() for row in batch], batch.mask.tolist()
+        ([[1, 2], [3]], [[True, True], [True, False]])
     """
 
     values: Array
@@ -33,6 +42,22 @@ class Padded:
         """For each row and step, whether it is part of the sequence."""
         steps = np.arange(self.values.shape[self.lengths.ndim])
         return self.lengths[..., None] > steps.reshape((1,) * self.lengths.ndim + steps.shape)
+
+    def resized(self, steps: int) -> "Padded":
+        """The same sequences, with more padding or less, so that the values have `steps` steps."""
+        return Padded(_resized(self.values, steps), self.lengths)
+
+    def same_lengths(self, other: "Padded", problem: str) -> Array:
+        """Which rows are as long as those of `other`.
+
+        Raises:
+            ValueError: Outside compiled code, one is not. `problem` has a `{}` for each length.
+        """
+        same = self.lengths == other.lengths
+        if not is_traced(same) and not same.all():
+            row = np.argmin(same)
+            raise ValueError(problem.format(self.lengths[row], other.lengths[row]))
+        return same
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -56,19 +81,9 @@ def masked(values: Array, mask: Array, other: Any = 0) -> Array:
     return namespace(values, mask).where(mask, values, other)
 
 
-def resized(values: Array, steps: int) -> Array:
-    """A batch's values with more padding, or less."""
+def _resized(values: Array, steps: int) -> Array:
     extra = [(0, 0), (0, max(0, steps - values.shape[1]))] + [(0, 0)] * (values.ndim - 2)
     return namespace(values).pad(values[:, :steps], extra) if values.shape[1] != steps else values
-
-
-def same_lengths(first: Padded, second: Padded, problem: str) -> Array:
-    """Which rows agree in length. Outside compiled code, one that does not is an error."""
-    same = first.lengths == second.lengths
-    if not is_traced(same) and not same.all():
-        row = np.argmin(same)
-        raise ValueError(problem.format(first.lengths[row], second.lengths[row]))
-    return same
 
 
 def _fits(batch: Padded) -> Array:
@@ -103,35 +118,36 @@ class Stepwise(Error):
 
     base: Error
 
-    def __post_init__(self) -> None:
-        for attribute in ("name", "no_inverse", "takes_classes"):
-            object.__setattr__(self, attribute, getattr(self.base, attribute))
+    def derive(self) -> dict[str, Any]:
+        return {key: getattr(self.base, key) for key in ("name", "no_inverse", "takes_classes")}
 
-    def value(self, x: Padded, y: Padded) -> Array:
+    # `Error` is typed for arrays, and a sequence's batch is a `Padded`.
+
+    def value(self, x: Padded, y: Padded) -> Array:  # type: ignore[override]
         target, same = self._target(x, y)
         errors = self.base.value(_steps(_filled(x)), target).reshape(x.mask.shape)
         return masked(masked(errors, x.mask).sum(axis=1), same, np.nan)
 
-    def slope(self, x: Padded, y: Padded) -> Padded:
+    def slope(self, x: Padded, y: Padded) -> Padded:  # type: ignore[override]
         target, same = self._target(x, y)
         slope = self.base.slope(_steps(_filled(x)), target).reshape(x.values.shape)
         if slope.dtype != jax.dtypes.float0:
             slope = masked(masked(slope, x.mask), same, np.nan)
         return Padded(slope, np.zeros(len(x), jax.dtypes.float0))
 
-    def request(self, x: Padded, slope: Padded) -> Padded:
+    def request(self, x: Padded, slope: Padded) -> Padded:  # type: ignore[override]
         asked = self.base.request(_steps(_filled(x)), _steps(slope.values))
         return Padded(masked(asked.reshape(x.values.shape), x.mask), x.lengths)
 
-    def label_flaw(self, y: Padded) -> str | None:
+    def label_flaw(self, y: Padded) -> str | None:  # type: ignore[override]
         return self.base.label_flaw(y.values[y.mask])
 
     def on_input(self) -> Error:
         return Stepwise(self.base.on_input())
 
     def _target(self, x: Padded, y: Padded) -> tuple[Array, Array]:
-        same = same_lengths(x, y, "an output has {} steps, but its target has {}")
-        return _steps(_filled(Padded(resized(y.values, x.values.shape[1]), y.lengths))), same
+        same = x.same_lengths(y, "an output has {} steps, but its target has {}")
+        return _steps(_filled(y.resized(x.values.shape[1]))), same
 
 
 @saveable("space.sequence")
@@ -140,16 +156,24 @@ class Seq(Wire):
     """Sequences of one or more values of `item`, such as `Seq(R(3))` or `Seq(Index(50))`.
 
     One value is an array of shape (steps, ...), and rows are a list of them. `shape` and `size`
-    are those of one step.
+    are those of one step. Rows may differ in length, and their error is the sum over their steps.
+
+    Raises:
+        TypeError: The item is not one wire of numbers, or is a sequence itself.
+
+    Examples:
+        >>> from paralearn import R, Seq, para
+        >>> para.last(Seq(R(2))).implement({}, [[1, 2], [3, 4], [5, 6]]).tolist()
+        [5.0, 6.0]
     """
 
     item: Wire
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         item = self.item
         if not isinstance(item, Wire) or isinstance(item, Seq) or not (item.numeric and len(item)):
             raise TypeError(f"a Seq's item is one wire of numbers, such as R(3); got {item!r}")
-        object.__setattr__(self, "shape", item.shape)
+        return {"shape": item.shape}
 
     def reads(self, error: Error | None) -> Error:
         return Stepwise(self.item.reads(error.base if isinstance(error, Stepwise) else error))
@@ -183,7 +207,7 @@ class Seq(Wire):
         grain = 1 << max(0, longest.bit_length() - 3)
         steps = -(-longest // grain) * grain
         if namespace(*rows) is jnp:
-            return Padded(jnp.concatenate([resized(row[None], steps) for row in rows]), lengths)
+            return Padded(jnp.concatenate([_resized(row[None], steps) for row in rows]), lengths)
         batch = Padded(np.zeros((len(rows), steps, *self.shape), rows[0].dtype), lengths)
         batch.values[batch.mask] = np.concatenate(rows)
         return batch

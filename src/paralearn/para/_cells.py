@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -15,19 +16,33 @@ from ..protocol import (
     Para,
     R,
     Tree,
+    Whole,
     copy,
     draw_weights,
     identity,
     saveable,
     shapes,
-    whole_number,
 )
 from . import _linear
 from ._linear import dense
 
 
 def elman(n: int, m: int, activation: str | Callable[[Array], Array] = "tanh") -> Para:
-    """h ← σ([a, h] @ W + b) (Elman, 1990). Trace it over R(m)."""
+    """The recurrent cell h ← σ([a, h] @ W + b) (Elman, 1990).
+
+    Args:
+        n: The size of one step's input.
+        m: The size of the state h.
+        activation: σ, as for `activation`.
+
+    Returns:
+        A Para `R(n) @ R(m) → R(m) @ R(m)`, whose output is its new state. Trace it over `R(m)`.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> para.delayed_trace(para.elman(3, 8), R(8)).cod
+        Seq(R(8))
+    """
     sums = identity(R(n) @ R(m)) >> dense(n + m, m, name="elman")
     return Para.of((sums >> _linear.activation(activation, R(m)) >> copy(R(m))).graph)
 
@@ -37,14 +52,12 @@ def elman(n: int, m: int, activation: str | Callable[[Array], Array] = "tanh") -
 class GRU(Function):
     """The columns of W and U, and the entries of b, are those of r, then z, then the candidate."""
 
-    n: int
-    m: int
+    n: Annotated[int, Whole(1, what="a GRU's inputs")]
+    m: Annotated[int, Whole(1, what="a GRU's state size")]
     name: str = "gru"
 
-    def __post_init__(self) -> None:
-        state = R(whole_number(self.m, "a GRU's state size", 1))
-        object.__setattr__(self, "dom", R(whole_number(self.n, "a GRU's inputs", 1)) @ state)
-        object.__setattr__(self, "cod", state)
+    def derive(self) -> dict[str, Any]:
+        return {"dom": R(self.n) @ R(self.m), "cod": R(self.m)}
 
     def init(self, seed: int) -> Tree:
         n, m = self.n, self.m
@@ -65,9 +78,21 @@ class GRU(Function):
 
 
 def gru(n: int, m: int, *, name: str = "gru") -> Para:
-    """A gated recurrent unit (Cho et al., 2014), with PyTorch's formula. Trace it over R(m).
+    """A gated recurrent unit (Cho et al., 2014), with PyTorch's formula.
 
     r and z are sigmoid(a @ W + h @ U + b), each with its own columns, and the new state is
     z * h + (1 - z) * tanh(a @ W + b + r * (h @ U + c)).
+
+    Args:
+        n: The size of one step's input.
+        m: The size of the state h.
+
+    Returns:
+        A Para `R(n) @ R(m) → R(m) @ R(m)`, whose output is its new state. Trace it over `R(m)`.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> para.delayed_trace(para.gru(3, 8), R(8)).dom
+        Seq(R(3))
     """
     return Para.of(GRU(n, m, name)) >> copy(R(m))

@@ -1,7 +1,7 @@
 """Parametrised constants, and the factoring of any Para through one (Example 5.4)."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from ..protocol import (
     Batch,
     Batches,
     Function,
+    Instance,
     Nested,
     Para,
     R,
@@ -25,19 +26,18 @@ from ..protocol import (
 @saveable("para.constant")
 @dataclass(frozen=True, eq=False)
 class Constant(Function):
-    cod: R
+    cod: Annotated[R, Instance(R, "one real wire, such as R(3)", what="a constant's space")]
     start: np.ndarray | None = None
     name: str = "constant"
     dom = R(0)
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.cod, R):
-            raise TypeError(f"a constant lies on one real wire, such as R(3); got {self.cod!r}")
-        if self.start is not None:
-            start = fixed_array(self.start, "a constant's first value")
-            if start.shape != self.cod.shape:
-                raise ValueError(f"a constant on {self.cod} cannot start with shape {start.shape}")
-            object.__setattr__(self, "start", start)
+    def derive(self) -> dict[str, Any]:
+        if self.start is None:
+            return {}
+        start = fixed_array(self.start, "a constant's first value")
+        if start.shape != self.cod.shape:
+            raise ValueError(f"a constant on {self.cod} cannot start with shape {start.shape}")
+        return {"start": start}
 
     def init(self, seed: int) -> Tree:
         start = np.zeros(self.cod.shape) if self.start is None else self.start
@@ -51,7 +51,23 @@ class Constant(Function):
 
 
 def constant(space: R, start: Any = None, *, name: str = "constant") -> Para:
-    """1_P: from R(0) to `space`, giving its own parameter, which starts at `start` or at 0."""
+    """A learned value with no input, such as a vector for each position: the paper's 1_P.
+
+    Args:
+        space: One real wire.
+        start: Its first value, of that shape. By default it is 0. Freeze the part to keep it.
+
+    Returns:
+        A Para `R(0) → space`, which gives its own parameter.
+
+    Raises:
+        ValueError: `start` has another shape, or is not finite.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> para.constant(R(2), [1, 2]).init()["constant"].tolist()
+        [1.0, 2.0]
+    """
     return Para.of(Constant(space, start, name))
 
 
@@ -86,10 +102,24 @@ class Unparametrised(Nested):
 
 
 def factor(f: Para, seed: int = 0) -> tuple[Para, Para]:
-    """Split f: A → B into a constant R(0) → P and a function P @ A → B with no parameter.
+    """Split f: A → B into its parameter, and a function that takes the parameter on a wire.
 
-    `(constant @ identity(A)) >> function` is f. P is R(n), laid out as by `f.to_vector`, and the
-    constant starts at `f.init(seed)`.
+    Args:
+        f: Any Para.
+        seed: The constant starts at `f.init(seed)`.
+
+    Returns:
+        A constant `R(0) → P` and a function `P @ A → B` with no parameter, such that
+        `(constant @ identity(A)) >> function` is f. P is R(n), laid out as by `f.to_vector`.
+
+    Raises:
+        TypeError: f is not a Para.
+
+    Examples:
+        >>> from paralearn import para
+        >>> constant, function = para.factor(para.dense(2, 1))
+        >>> function.implement({}, ([3, 4, 5], [1, 1])).tolist()
+        [12.0]
     """
     if not isinstance(f, Para):
         raise TypeError(f"factor takes a Para; got {f!r}")

@@ -4,10 +4,11 @@ Spaces are channels-last: R(length, channels) or R(height, width, channels).
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,7 @@ from ..protocol import (
     Para,
     R,
     Tree,
+    Whole,
     check_scheme,
     draw_weights,
     join_flat,
@@ -39,10 +41,17 @@ _MOST_COPIED = 32
 class Windows(NamedTuple):
     """Where the windows lie, with one entry per axis."""
 
+    #: How far a window reaches, with the gaps of its dilation.
     size: tuple[int, ...]
     stride: tuple[int, ...]
     padding: tuple[tuple[int, int], ...]
     grid: tuple[int, ...]
+    dilation: tuple[int, ...]
+
+    @property
+    def kernel(self) -> tuple[int, ...]:
+        """How many entries a window reads."""
+        return tuple((n - 1) // gap + 1 for n, gap in zip(self.size, self.dilation, strict=True))
 
 
 def _per_axis(value: Any, axes: int, what: str, least: int = 1) -> tuple[int, ...]:
@@ -52,14 +61,18 @@ def _per_axis(value: Any, axes: int, what: str, least: int = 1) -> tuple[int, ..
     return tuple(whole_number(item, what, least) for item in items)
 
 
-def _windows(space: Any, size: Any, stride: Any, padding: Any, what: str) -> Windows:
+def _windows(
+    space: Any, size: Any, stride: Any, padding: Any, what: str, dilation: Any = 1
+) -> Windows:
     if not isinstance(space, R) or len(space.shape) not in (2, 3):
         raise TypeError(
             f"{what} needs R(length, channels) or R(height, width, channels), such as "
             f"R(28, 28, 1); got {space!r}"
         )
     extent = space.shape[:-1]
-    size = _per_axis(size, len(extent), f"{what}'s window")
+    kernel = _per_axis(size, len(extent), f"{what}'s window")
+    dilation = _per_axis(dilation, len(extent), f"{what}'s dilation")
+    size = tuple((k - 1) * gap + 1 for k, gap in zip(kernel, dilation, strict=True))
     stride = _per_axis(stride, len(extent), f"{what}'s stride")
     if not isinstance(padding, str):
         pads = [(p, p) for p in _per_axis(padding, len(extent), f"{what}'s padding", 0)]
@@ -73,15 +86,19 @@ def _windows(space: Any, size: Any, stride: Any, padding: Any, what: str) -> Win
     if min(room) < 0:
         raise ValueError(f"{what}'s window {size} does not fit in {space} with padding {padding!r}")
     count = tuple(int(spare) // step + 1 for spare, step in zip(room, stride, strict=True))
-    return Windows(size, stride, tuple((int(low), int(high)) for low, high in pads), count)
+    return Windows(
+        size, stride, tuple((int(low), int(high)) for low, high in pads), count, dilation
+    )
 
 
 def _copy_windows(windows: Windows, x: Array) -> Array:
     """A matrix with one window in each row."""
-    size, stride, padding, grid = windows
+    size, stride, padding, grid, dilation = windows
     x = jnp.pad(x, [(0, 0), *padding, (0, 0)])
     entries = []
-    for offset in np.ndindex(size):
+    for offset in itertools.product(
+        *(range(0, n, gap) for n, gap in zip(size, dilation, strict=True))
+    ):
         axes = zip(offset, stride, grid, strict=True)
         entries.append(x[:, *(slice(i, i + (n - 1) * step + 1, step) for i, step, n in axes)])
     return jnp.concatenate(entries, axis=-1).reshape(len(x) * math.prod(grid), -1)
@@ -91,7 +108,7 @@ def _slide(x: Array, kernel: Array, stride: Any, padding: Any, **dilation: Any) 
     axes = "HW"[: x.ndim - 2]
     layout = f"N{axes}C", f"{axes}IO", f"N{axes}C"
     return jax.lax.conv_general_dilated(
-        x, kernel, stride, padding, dimension_numbers=layout, **dilation
+        jnp.asarray(x), jnp.asarray(kernel), stride, padding, dimension_numbers=layout, **dilation
     )
 
 
@@ -99,16 +116,16 @@ def _slide(x: Array, kernel: Array, stride: Any, padding: Any, **dilation: Any) 
 # leaves those to a naive CPU kernel, which is ten times slower.
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _correlate(windows: Windows, x: Array, kernel: Array) -> Array:
-    return _slide(x, kernel, windows.stride, windows.padding)
+    return _slide(x, kernel, windows.stride, windows.padding, rhs_dilation=windows.dilation)
 
 
 def _correlate_forward(windows: Windows, x: Array, kernel: Array) -> tuple[Array, Tree]:
-    return _slide(x, kernel, windows.stride, windows.padding), (x, kernel)
+    return _correlate(windows, x, kernel), (x, kernel)
 
 
 def _correlate_backward(windows: Windows, kept: Tree, slope: Array) -> tuple[Array, Array]:
     x, kernel = kept
-    size, stride, padding, grid = windows
+    size, stride, padding, grid, dilation = windows
     around_slope, around_x = [], []
     for n, k, step, (low, _), m in zip(x.shape[1:-1], size, stride, padding, grid, strict=True):
         beyond = n + low - (m - 1) * step  # The entries from the last window's start on.
@@ -116,10 +133,10 @@ def _correlate_backward(windows: Windows, kept: Tree, slope: Array) -> tuple[Arr
         around_x.append((low, k - beyond))
     ones = (1,) * len(size)
     flipped = jnp.flip(kernel, range(len(size))).swapaxes(-1, -2)
-    on_x = _slide(slope, flipped, ones, around_slope, lhs_dilation=stride)
+    on_x = _slide(slope, flipped, ones, around_slope, lhs_dilation=stride, rhs_dilation=dilation)
     # Rows and channels change places, so that the sum runs over rows.
     by_channel = _slide(
-        jnp.swapaxes(x, 0, -1), jnp.moveaxis(slope, 0, -2), ones, around_x, rhs_dilation=stride
+        jnp.swapaxes(x, 0, -1), jnp.moveaxis(slope, 0, -2), dilation, around_x, rhs_dilation=stride
     )
     return on_x, jnp.moveaxis(by_channel, 0, -2)
 
@@ -131,31 +148,34 @@ _correlate.defvjp(_correlate_forward, _correlate_backward)
 @dataclass(frozen=True)
 class Conv(Function):
     dom: R
-    channels: int
+    channels: Annotated[int, Whole(1, what="a convolution's channels")]
     kernel: Sizes
     stride: Sizes = 1
     padding: str | Sizes = "same"
     scheme: str = "glorot"
     name: str = "conv"
+    dilation: Sizes = 1
 
-    def __post_init__(self) -> None:
-        windows = self.windows
-        channels = whole_number(self.channels, "a convolution's channels", 1)
+    def derive(self) -> dict[str, Any]:
         check_scheme(self.scheme)
-        if not isinstance(self.padding, str):
-            object.__setattr__(self, "padding", tuple(low for low, _ in windows.padding))
-        object.__setattr__(self, "channels", channels)
-        object.__setattr__(self, "kernel", windows.size)
-        object.__setattr__(self, "stride", windows.stride)
-        object.__setattr__(self, "cod", R(*windows.grid, channels))
+        windows, named = self.windows, isinstance(self.padding, str)
+        return {
+            "padding": self.padding if named else tuple(low for low, _ in windows.padding),
+            "kernel": windows.kernel,
+            "stride": windows.stride,
+            "dilation": windows.dilation,
+            "cod": R(*windows.grid, self.channels),
+        }
 
     @property
     def windows(self) -> Windows:
-        return _windows(self.dom, self.kernel, self.stride, self.padding, "a convolution")
+        return _windows(
+            self.dom, self.kernel, self.stride, self.padding, "a convolution", self.dilation
+        )
 
     @property
     def _shape(self) -> tuple[int, ...]:
-        return (*self.windows.size, self.dom.shape[-1], self.channels)
+        return (*self.windows.kernel, self.dom.shape[-1], self.channels)
 
     def init(self, seed: int) -> Tree:
         *window, inputs, outputs = self._shape
@@ -189,16 +209,36 @@ def conv(
     stride: Sizes = 1,
     padding: str | Sizes = "same",
     *,
+    dilation: Sizes = 1,
     init: str = "glorot",
     name: str = "conv",
 ) -> Para:
-    """`dense(window, channels)` on each window of R(length, c) or R(height, width, c).
+    """A convolution: one dense layer, applied to each window of a signal or an image.
 
-    The parameter is `{"W": (*kernel, c, channels), "b": (channels,)}`. `kernel` and `stride` are
-    one number, or one per axis. `padding` adds zeros: "same" keeps ⌈length / stride⌉ windows,
-    "valid" adds none, "causal" adds them all in front, and a number adds that many on each side.
+    Args:
+        space: `R(length, c)` or `R(height, width, c)`, with the c channels last.
+        channels: The channels of the output.
+        kernel: The entries in a window: one number, or one for each axis.
+        stride: The distance between windows, likewise.
+        padding: Zeros around the input. "same" keeps ⌈length / stride⌉ windows, "valid" adds none,
+            "causal" adds them all in front, and a number adds that many on each side.
+        dilation: The distance between the entries of a window, which then reaches further.
+        init: As for `dense`.
+
+    Returns:
+        A Para with the parameter `{"W": (*kernel, c, channels), "b": (channels,)}`.
+
+    Raises:
+        ValueError: The window does not fit.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> para.conv(R(28, 28, 1), 16, 3, stride=2).cod
+        R(14, 14, 16)
+        >>> para.conv(R(10, 1), 4, 3, padding="valid", dilation=2).cod
+        R(6, 4)
     """
-    return Para.of(Conv(space, channels, kernel, stride, padding, init, name))
+    return Para.of(Conv(space, channels, kernel, stride, padding, init, name, dilation))
 
 
 @saveable("para.pool")
@@ -211,16 +251,18 @@ class Pool(Function):
     padding: str = "valid"
     stateless = True
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         if self.kind not in ("max", "mean"):
             raise ValueError(f"pooling is by 'max' or 'mean'; got {self.kind!r}")
         if self.padding not in ("valid", "same"):
             raise ValueError(f"a pool's padding is 'valid' or 'same'; got {self.padding!r}")
         windows = self.windows
-        object.__setattr__(self, "size", windows.size)
-        object.__setattr__(self, "stride", windows.stride)
-        object.__setattr__(self, "cod", R(*windows.grid, self.dom.shape[-1]))
-        object.__setattr__(self, "name", f"{self.kind}_pool")
+        return {
+            "size": windows.size,
+            "stride": windows.stride,
+            "cod": R(*windows.grid, self.dom.shape[-1]),
+            "name": f"{self.kind}_pool",
+        }
 
     @property
     def windows(self) -> Windows:
@@ -228,7 +270,7 @@ class Pool(Function):
 
     def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
         (x,) = inputs
-        size, stride, padding, count = self.windows
+        size, stride, padding, count, _ = self.windows
         if size == stride and not np.any(padding):
             # Windows that tile are a reshape, whose derivative XLA runs far quicker.
             x = x[(slice(None), *(slice(n * k) for n, k in zip(count, size, strict=True)))]
@@ -244,13 +286,31 @@ class Pool(Function):
 
 
 def max_pool(space: R, size: Sizes, stride: Sizes | None = None, padding: str = "valid") -> Para:
-    """The largest entry of each window, by channel. `stride` is `size` unless it is given.
+    """The largest entry of each window, for each channel.
 
-    "valid" takes only whole windows; "same" also takes those that overhang the edge.
+    Args:
+        space: `R(length, c)` or `R(height, width, c)`.
+        size: The entries in a window: one number, or one for each axis.
+        stride: The distance between windows. By default it is `size`.
+        padding: "valid" takes only whole windows; "same" also takes those that overhang the edge.
+
+    Raises:
+        ValueError: The window does not fit.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> para.max_pool(R(4, 1), 2).implement({}, [[1], [3], [4], [2]]).tolist()
+        [[3.0], [4.0]]
     """
     return Para.of(Pool(space, "max", size, size if stride is None else stride, padding))
 
 
 def mean_pool(space: R, size: Sizes, stride: Sizes | None = None, padding: str = "valid") -> Para:
-    """The mean of each window's entries, by channel. The arguments are those of `max_pool`."""
+    """The mean of each window's entries, for each channel. The arguments are those of `max_pool`.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> para.mean_pool(R(4, 1), 2).implement({}, [[1], [3], [4], [2]]).tolist()
+        [[2.0], [3.0]]
+    """
     return Para.of(Pool(space, "mean", size, size if stride is None else stride, padding))

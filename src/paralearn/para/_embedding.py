@@ -1,6 +1,7 @@
 """A learned table, which turns whole numbers into vectors."""
 
 from dataclasses import dataclass
+from typing import Annotated, Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,28 +11,26 @@ from ..protocol import (
     Batches,
     Function,
     Index,
+    Instance,
     Para,
     R,
     Tree,
+    Whole,
     Wire,
     saveable,
     shapes,
-    whole_number,
 )
 
 
 @saveable("para.embedding")
 @dataclass(frozen=True)
 class Embedding(Function):
-    dom: Index
-    size: int
+    dom: Annotated[Index, Instance(Index, "a space such as Index(9)", what="an embedding's input")]
+    size: Annotated[int, Whole(1, what="an embedding's size")]
     name: str = "embedding"
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.dom, Index):
-            raise TypeError(f"an embedding needs a space such as Index(1000); got {self.dom!r}")
-        object.__setattr__(self, "size", whole_number(self.size, "an embedding's size", 1))
-        object.__setattr__(self, "cod", R(*self.dom.shape, self.size))
+    def derive(self) -> dict[str, Any]:
+        return {"cod": R(*self.dom.shape, self.size)}
 
     def init(self, seed: int) -> Tree:
         shape = self.dom.count, self.size

@@ -113,7 +113,8 @@ def _backward(box: FixedPoint, residual: Tree, slopes: Tree) -> tuple[Tree, Batc
     total, _ = box.iterate(
         lambda u: tuple(map(jnp.add, slopes[0], pullback(u)[2])), batch, "the fixed point's slope"
     )
-    return *pullback(total)[:2], None
+    on_weights, on_inputs, _ = pullback(total)
+    return on_weights, on_inputs, None
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -138,10 +139,23 @@ def fixed_point(
     The state is iterated from zero. If it, or its slope, does not converge, that is an error.
 
     Args:
+        f: A Para whose last wires, at both ends, are `state`.
+        state: Real wires.
         tolerance: Stop when f moves no entry by more than this times the largest entry, nor by
             more than its square root times the longest move so far. None is 1e-5 in float32 and
             1e-12 in float64.
         max_steps: The most iterations.
         damping: The share of the old state that each iteration keeps, from 0 to under 1.
+
+    Raises:
+        ValueError: The wires of f do not end in `state`.
+
+    Examples:
+        The state s = a + s / 2 is twice a.
+
+        >>> from paralearn import R, para
+        >>> f = para.linear([[1], [0.5]]) >> para.copy(R(1))
+        >>> para.fixed_point(f, R(1)).implement({}, [3]).round(3).tolist()
+        [6.0]
     """
     return Para.of(FixedPoint(with_loop(f, state), state, tolerance, max_steps, damping, name))

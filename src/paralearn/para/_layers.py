@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..protocol import Batch, Batches, Function, Para, R, Real, Tree, real_number, saveable, shapes
+from ..protocol import Batch, Batches, Function, Para, R, Real, Tree, saveable, shapes
 
 
 def _real_wire(space: Any, what: str) -> R:
@@ -23,13 +23,13 @@ class Reshape(Function):
     cod: R
     stateless = True
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         if _real_wire(self.dom, "reshaping").size != _real_wire(self.cod, "reshaping").size:
             raise ValueError(
                 f"{self.dom} holds {self.dom.size} numbers, so it cannot be reshaped to "
                 f"{self.cod}, which holds {self.cod.size}"
             )
-        object.__setattr__(self, "name", "flatten" if self.cod.is_vector else "reshape")
+        return {"name": "flatten" if self.cod.is_vector else "reshape"}
 
     def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
         return (inputs[0].reshape(batch.rows, *self.cod.shape),)
@@ -49,15 +49,13 @@ def flatten(space: R) -> Para:
 @dataclass(frozen=True)
 class LayerNorm(Function):
     dom: R
-    epsilon: float = 1e-5
+    epsilon: Annotated[float, Real(1e-30, what="layer_norm's epsilon")] = 1e-5
     name: str = "layer_norm"
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         if _real_wire(self.dom, "layer_norm").shape[-1] < 2:
             raise ValueError(f"layer_norm would erase {self.dom}: its last axis has one entry")
-        epsilon = real_number(self.epsilon, "layer_norm's epsilon", least=1e-30)
-        object.__setattr__(self, "epsilon", epsilon)
-        object.__setattr__(self, "cod", self.dom)
+        return {"cod": self.dom}
 
     def init(self, seed: int) -> Tree:
         n = self.dom.shape[-1]

@@ -18,7 +18,6 @@ from ..protocol import (
     R,
     Seq,
     Space,
-    activation_name,
     as_space,
     fixed_array,
     join,
@@ -41,7 +40,7 @@ def activation(function: str | Callable[[Array], Array], space: Space) -> Para:
     """
     if any(isinstance(wire, Seq) for wire in as_space(space, "an activation's space")):
         raise TypeError(f"on the sequences of {space}, use each(activation(function, item))")
-    return Para.of(Activation(function, space, activation_name(function)))
+    return Para.of(Activation(function, space))
 
 
 @saveable("para.linear")
@@ -51,13 +50,11 @@ class Linear(Function):
     name = "linear"
     stateless = True
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         matrix = fixed_array(self.matrix, "a linear map's matrix")
         if matrix.ndim != 2:
             raise ValueError(f"a linear map's matrix must have two axes; got {matrix.shape}")
-        object.__setattr__(self, "matrix", matrix)
-        object.__setattr__(self, "dom", R(matrix.shape[0]))
-        object.__setattr__(self, "cod", R(matrix.shape[1]))
+        return {"matrix": matrix, "dom": R(matrix.shape[0]), "cod": R(matrix.shape[1])}
 
     def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
         x = join(inputs) if inputs else jnp.zeros((batch.rows, 0), batch.dtype)

@@ -3,7 +3,6 @@
 The stock of parts is written on these names alone.
 """
 
-from .._base.activations import activation_name
 from .._base.arrays import (
     Array,
     Tree,
@@ -50,7 +49,7 @@ from .._diagram.graph import Graph, Group, Node
 from .._diagram.indices import Index
 from .._diagram.messages import Feedback, Message, Request, Slope, as_request, as_slope, no_change
 from .._diagram.parameters import Params, precision, templates
-from .._diagram.sequences import Padded, Seq, masked, resized, same_lengths
+from .._diagram.sequences import Padded, Seq, masked
 from .._diagram.spaces import R, Set, Space, Wire, as_space
 from .._diagram.sparse import Sparse, SparseRows
 from .._diagram.sweep import Sweep
@@ -106,7 +105,6 @@ __all__ = [
     "Whole",
     "Wire",
     "Wiring",
-    "activation_name",
     "add",
     "all_finite",
     "as_dtype",
@@ -142,11 +140,9 @@ __all__ = [
     "real_array",
     "real_number",
     "refuse_flaws",
-    "resized",
     "row_count",
     "row_mean",
     "row_sums",
-    "same_lengths",
     "saveable",
     "scale",
     "shapes",
