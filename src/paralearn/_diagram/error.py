@@ -30,6 +30,8 @@ class Error(Settings):
     no_inverse: str | None = None
     #: Whether a target may be given as an integer class.
     takes_classes: bool = False
+    #: Whether those classes lie along the last axis, so that a label has one for each position.
+    by_position: bool = False
     #: Whether it is a sum of one term for each coordinate, so that its wire may be cut or joined.
     separable: bool = False
 
@@ -46,7 +48,7 @@ class Error(Settings):
         raise ValueError(f"the error {self.name!r} has no request: {self.no_inverse}")
 
     def curvature(self, x: Array, y: Array) -> Array:
-        """∂²e/∂x² at (x, y) for each coordinate alone, for a Newton step.
+        """∂²e/∂x² at (x, y) for each coordinate alone, for a Newton step; or a stand-in for it.
 
         By default `slope` is differentiated, which needs it to be in `jax.numpy`.
         """

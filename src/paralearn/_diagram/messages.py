@@ -16,8 +16,8 @@ import jax
 
 from .._base.arrays import Array, Tree, floats, namespace
 from .error import Error
-from .spaces import Wire
-from .values import Batches, join
+from .spaces import R, Wire
+from .values import Batches, indicators, join
 
 
 @jax.tree_util.register_dataclass
@@ -74,6 +74,8 @@ def as_request(message: Message, x: Tree, wire: Wire, error: Error | None) -> Tr
     if isinstance(message, Pieces):
         return piecewise(message, x, lambda whole: as_request(whole, x, wire, error))
     if isinstance(message, Request):
+        if isinstance(wire, R) and message.value.ndim < x.ndim:  # A class for each position.
+            return indicators(message.value, x.shape[-1], x.dtype)
         return message.value
     if message.given or error is None:
         error = wire.reads(message.error)

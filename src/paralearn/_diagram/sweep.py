@@ -202,17 +202,24 @@ class Sweep:
 
     def loss(self, values: dict[int, Tree], targets: Batches, batch: Batch) -> Array:
         """Each row's total error times its weight, as the parts at the outputs measure it."""
-        messages = self.ask(targets)
+        total: Array = np.zeros(batch.rows, batch.dtype)
+        for w, message in self.labels(targets, batch).items():
+            total = total + self.wire_loss(w, values[w], message)
+        return weighted(total, batch.weights)
+
+    def labels(self, targets: Batches, batch: Batch) -> dict[int, Message]:
+        """Labels on the wires as their producers declared them, before any joins and splits."""
+        messages, wires = self.ask(targets), self.graph.wires
         for node in self._last_regroups:
             # A stretch that is not an output asks for no change.
-            asked = [messages.pop(w, Slope(0 * values[w])) for w in node.outputs]
+            asked = [
+                messages.pop(w, None) or Slope(np.zeros((batch.rows, wires[w].size), batch.dtype))
+                for w in node.outputs
+            ]
             for w, message in zip(node.inputs, recut(asked, node.box.dom.wires), strict=True):
                 if not isinstance(message, Slope):
                     messages[w] = message
-        total: Array = np.zeros(batch.rows, batch.dtype)
-        for w, message in messages.items():
-            total = total + self.wire_loss(w, values[w], message)
-        return weighted(total, batch.weights)
+        return messages
 
     def wire_loss(self, wire: int, value: Tree, message: Message) -> Array:
         error = self.graph.error_on(wire)

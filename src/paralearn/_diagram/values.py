@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._base.arrays import Array, Tree, is_compact, is_traced, leaves
-from .._base.reading import real_array
+from .._base.reading import place, real_array
 from .error import Error
 from .spaces import R, Space, Wire
 
@@ -126,6 +126,11 @@ def read_rows(
         for index, (wire, item) in enumerate(zip(space, items, strict=True)):
             if columns and wire.is_vector:
                 item = _as_matrix(wire, item, dtype, errors[index] if errors else None)
+            elif columns and errors and errors[index].by_position and isinstance(wire, R):
+                item = real_array(item, None)
+                if item.shape[1:] == wire.shape[:-1]:  # Kept whole, to save memory, until read.
+                    batches.append(_classes(wire, item))
+                    continue
             elif columns and errors and errors[index].takes_classes:
                 item = wire.from_classes(item, dtype, errors[index])
             batches.append(wire.batch(item, dtype))
@@ -154,6 +159,10 @@ def read_one(
             plain = error.takes_classes if wire.size > 1 else scalars
             if plain and wire.is_vector and _is_scalar(items[index]):
                 items[index] = read_rows(wire, [items[index]], dtype, what, [error])[0][0]
+            elif error.by_position and isinstance(wire, R):
+                if np.shape(items[index]) == wire.shape[:-1] != ():
+                    classes = _classes(wire, real_array(items[index], None)[None])
+                    items[index] = indicators(classes[0], wire.shape[-1], dtype)
             elif error.takes_classes and not isinstance(wire, R):
                 items[index] = wire.row(read_rows(wire, [items[index]], dtype, what, [error])[0], 0)
         value = pack(items)
@@ -169,17 +178,25 @@ def _as_matrix(wire: Wire, data: Any, dtype: Any, error: Error | None) -> Array:
         return array[:, None] if array.ndim == 1 else array
     if not (error and error.takes_classes and array.ndim and array.shape[1:] in ((), (1,))):
         return array
-    classes = array.reshape(-1)
-    bad = ~((classes >= 0) & (classes < wire.size) & (classes == np.floor(classes)))
-    if bad.any():
-        row = int(np.argmax(bad))
-        raise ValueError(
-            f"has class {classes[row]:g} at row {row}, but the classes of {wire} are the whole "
-            f"numbers from 0 to {wire.size - 1}"
-        )
-    indicators = np.zeros((len(classes), wire.size), dtype)
-    indicators[np.arange(len(classes)), classes.astype(np.intp)] = 1
-    return indicators
+    return indicators(_classes(wire, array.reshape(-1)), wire.size, dtype)
+
+
+def _classes(wire: Wire, classes: Array) -> Array:
+    count = wire.shape[-1]
+    if not is_traced(classes):
+        bad = ~((classes >= 0) & (classes < count) & (classes == np.floor(classes)))
+        if bad.any():
+            at = tuple(np.argwhere(bad)[0])
+            raise ValueError(
+                f"has class {classes[at]:g} at {place(at)}, but the classes of {wire} are the "
+                f"whole numbers from 0 to {count - 1}"
+            )
+    return classes.astype(np.int32)
+
+
+def indicators(classes: Array, count: int, dtype: Any) -> Array:
+    """Each class as a vector along a new last axis, with a single 1."""
+    return (classes[..., None] == np.arange(count).reshape(*[1] * classes.ndim, -1)).astype(dtype)
 
 
 def refuse_flaws(space: Space, batches: Batches, what: str, missing: Sequence[bool] = ()) -> None:

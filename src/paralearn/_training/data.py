@@ -1,7 +1,6 @@
 """Reading and checking a user's rows, before anything changes."""
 
 import zlib
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -9,9 +8,12 @@ import numpy as np
 
 from .._base.reading import real_array
 from .._diagram import values
+from .._diagram.boxes import Batch
 from .._diagram.error import Error
 from .._diagram.graph import Graph
+from .._diagram.messages import Request
 from .._diagram.spaces import Space
+from .._diagram.sweep import Sweep
 from .._diagram.values import Batches
 from .._engine.runner import Examples
 
@@ -88,14 +90,25 @@ def read_examples(graph: Graph, x: Any, y: Any, dtype: Any, whose: str = "") -> 
         raise ValueError(f"{whose}X and Y have no rows")
     _refuse_flawed_inputs(graph, inputs, f"{whose}X")
     values.refuse_flaws(graph.cod, targets, f"{whose}Y")
-    _refuse_labels(errors, targets, f"{whose}Y")
+    _refuse_labels(graph, targets, f"{whose}Y")
     return Examples(inputs, targets, counts.pop())
 
 
-def _refuse_labels(errors: Sequence[Error], targets: Batches, what: str) -> None:
-    for index, (error, labels) in enumerate(zip(errors, targets, strict=True)):
-        if flaw := error.label_flaw(labels):
-            raise ValueError(f"{what}{f' (wire {index})' if len(errors) > 1 else ''} {flaw}")
+def _refuse_labels(graph: Graph, targets: Batches, what: str) -> None:
+    if "label reader" not in graph.cache:
+        sweep = Sweep(graph)
+        kinds = {type(graph.error_on(w)) for w in sweep.loss_wires()}
+        fussy = any(kind.label_flaw is not Error.label_flaw for kind in kinds)
+        graph.cache["label reader"] = sweep if fussy else None
+    if not targets or (sweep := graph.cache["label reader"]) is None:
+        return
+    for w, message in sweep.labels(targets, Batch(values.row_count(targets), np.float32)).items():
+        if isinstance(message, Request) and (flaw := graph.error_on(w).label_flaw(message.value)):
+            if w not in graph.outputs:
+                what += f" (for {graph.names[graph.producers[w]]!r})"
+            elif len(targets) > 1:
+                what += f" (wire {graph.outputs.index(w)})"
+            raise ValueError(f"{what} {flaw}")
 
 
 def read_input(graph: Graph, a: Any, dtype: Any) -> Batches:
@@ -109,7 +122,7 @@ def read_example(graph: Graph, a: Any, b: Any, dtype: Any) -> Examples:
     inputs = read_input(graph, a, dtype)
     targets = values.read_one(graph.cod, b, dtype, "the target", errors, scalars=True)
     values.refuse_flaws(graph.cod, targets, "the target")
-    _refuse_labels(errors, targets, "the target")
+    _refuse_labels(graph, targets, "the target")
     return Examples(inputs, targets, 1)
 
 

@@ -1,9 +1,9 @@
-"""A user's own error function, and the reading of `error=` arguments."""
+"""A user's own error function."""
 
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,8 @@ import numpy as np
 from .._base.arrays import Array
 from .._base.registry import saveable
 from .._diagram.error import Error, row_sums
-from ._stock import STOCK, Alpha, Scaled
 
-Scalar2: TypeAlias = Callable[[Array, Array], Array]
-ErrorLike: TypeAlias = str | Error | Scalar2
+OfTwo: TypeAlias = Callable[[Array, Array], Array]
 
 # Where a user's error is probed for an inverse: inside (0, 1), and far to both sides.
 _XS = np.array([-3.1, -0.7, 0.13, 0.52, 0.87, 2.3], np.float32)
@@ -33,23 +31,23 @@ class CustomError(Error):
     from a slope, and asking it for a request is refused with the reason.
     """
 
-    function: Scalar2
-    inverse: Scalar2 | None = None
+    function: OfTwo
+    inverse: OfTwo | None = None
     name: str = "custom"
     separable = True
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         x, y = np.meshgrid(_XS, _YS, indexing="ij")
         try:
             slopes = np.asarray(self.slope(x, y))
             defined = np.isfinite(slopes) & np.isfinite(_each(self.function, x, y))
         except Exception as error:
             raise ValueError(
-                f"the error {self.name!r} must map two numbers to one, in jax.numpy: {error}"
+                f"the error {self.name!r} must map two numbers to one, in jax.numpy, or else be "
+                f"given as errors.WholeError(function): {error}"
             ) from error
         if self.inverse is None:
-            object.__setattr__(self, "no_inverse", _why_not_invertible(slopes, defined))
-            return
+            return {"no_inverse": _why_not_invertible(slopes, defined)}
         back = np.asarray(self.slope(x, self.request(x, slopes)))
         wrong = defined & (abs(y) < 1) & (abs(back - slopes) > 1e-2 * (1 + abs(slopes)))
         if wrong.any():
@@ -57,6 +55,7 @@ class CustomError(Error):
                 f"the inverse given for the error {self.name!r} does not invert ∂e/∂x(x, -) "
                 f"at x = {x[wrong][0]:.3g}, y = {y[wrong][0]:.3g}"
             )
+        return {}
 
     def value(self, x: Array, y: Array) -> Array:
         return row_sums(_each(self.function, x, y))
@@ -72,7 +71,71 @@ class CustomError(Error):
         return _bisect(self, x, slope)
 
 
-def _each(function: Scalar2, x: Array, y: Array) -> Array:
+@saveable("error.whole")
+@dataclass(frozen=True)
+class WholeError(Error):
+    """The error `function(x, y)` on one row's whole output and label, written in `jax.numpy`.
+
+    Args:
+        function: Makes one number of two arrays, each with the wire's shape.
+        inverse: `inverse(x, g)` is the y at which ∂e/∂x(x, y) = g. Without it the error has no
+            request, which training does not need.
+        name: What messages call it.
+
+    Examples:
+        >>> import jax.numpy as jnp, numpy as np, paralearn as plr
+        >>> def cosine(x, y):
+        ...     return 1 - x @ y / jnp.sqrt((x @ x) * (y @ y))
+        >>> print(plr.errors.WholeError(cosine).value(np.array([[2.0, 0]]), np.array([[0, 3.0]])))
+        [1.]
+    """
+
+    function: OfTwo
+    inverse: OfTwo | None = None
+    name: str = "custom"
+
+    def derive(self) -> dict[str, Any]:
+        if not callable(self.function) or not (self.inverse is None or callable(self.inverse)):
+            raise TypeError(f"the error {self.name!r} needs a function; got {self.function!r}")
+        return {"no_inverse": None if self.inverse else "it spans a wire, and has no `inverse`"}
+
+    def value(self, x: Array, y: Array) -> Array:
+        return jax.vmap(self._one)(x, y)
+
+    def slope(self, x: Array, y: Array) -> Array:
+        slope: Array = jax.vmap(jax.grad(self._one))(x, y)
+        return slope
+
+    def request(self, x: Array, slope: Array) -> Array:
+        return jax.vmap(self.inverse)(x, slope) if self.inverse else super().request(x, slope)
+
+    def _one(self, x: Array, y: Array) -> Array:
+        if np.shape(value := self.function(x, y)):
+            raise ValueError(
+                f"the error {self.name!r} must give one number for a row; got shape {value.shape}"
+            )
+        return value
+
+
+def reduction(function: OfTwo) -> str:
+    """How a function combines the numbers on a wire: by their "sum", their "mean", or "whole"."""
+    x, y = jnp.array([0.13, 0.52, 0.87]), jnp.array([0.6, 0.3, 0.1])
+    try:
+        together = function(x, y)
+    except Exception:  # It takes numbers alone, or `CustomError` will say what is wrong.
+        return "sum"
+    if np.shape(together):
+        return "sum"
+    try:
+        apart = _each(function, x, y)
+    except Exception:
+        return "whole"
+    ways = {"sum": apart.sum(), "mean": apart.mean()}
+    alike = (way for way in ways if np.isclose(together, ways[way], rtol=1e-4, equal_nan=True))
+    return next(alike, "whole")
+
+
+def _each(function: OfTwo, x: Array, y: Array) -> Array:
     return jax.vmap(function)(jnp.ravel(x), jnp.ravel(y)).reshape(x.shape)
 
 
@@ -109,14 +172,3 @@ def _bisect(error: Error, x: Array, slope: Array) -> Array:
     far = jax.lax.fori_loop(0, 60, widen, jnp.ones_like(x))
     _, far = jax.lax.fori_loop(0, 64, halve, (jnp.zeros_like(x), far))
     return jnp.where(gap(far) <= 0, x + direction * far, jnp.nan)
-
-
-def as_error(error: ErrorLike, alpha: Alpha = None) -> Error:
-    """Read an error given by name, as a function e(x, y), or as an `Error`."""
-    if isinstance(error, str) and error in STOCK:
-        error = STOCK[error]
-    elif callable(error):
-        error = CustomError(error, name=getattr(error, "__name__", "custom"))
-    if not isinstance(error, Error):
-        raise ValueError(f"unknown error {error!r}; use one of {', '.join(STOCK)}, or a function")
-    return error if alpha is None else Scaled(error, alpha)

@@ -67,6 +67,7 @@ class NativeRow(OneRow):
         softmax, single = chain.error == "softmax", chain.outputs == 1
         self._classes = chain.outputs if alone and softmax and not single else 0
         self._scalar = single and not softmax
+        self._label_flaw = chain.links[-1].part.reads.label_flaw
         self._varies = any(link.learns and rates.varies(link.part) for link in chain.links)
         self._span, self._first, self._seeks = np.array([0, 1], np.int64), -_AHEAD, True
         self._learn: Callable[[], None] = self._start_learning
@@ -78,8 +79,12 @@ class NativeRow(OneRow):
         with self._lock:
             if type(b) is np.ndarray and b.shape == self._b_shape and b.dtype in _REALS:
                 self._b[...] = b
+                if self._label_flaw(self._b[None]):
+                    return False
             elif self._scalar and type(b) in _NUMBERS and abs(b) < 2**53:
                 self._b[0] = b
+                if not 0 <= b <= 1 and self._label_flaw(self._b[None]):
+                    return False
             elif type(b) in _WHOLE and 0 <= b < self._classes:
                 self._b.fill(0)
                 self._b[b] = 1
