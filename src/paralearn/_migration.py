@@ -45,6 +45,7 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "_category.spaces": {"R": "space.real", "Set": "space.set", "Space": "Space"},
     "_training.trainer": {"Moment": ""},
+    "learners._forest": {"Forest": ""},
     "para._embedding": {"Unequal": "error.unequal", "Index": "space.index"},
     "para._generators": {
         "Add": "para.add",

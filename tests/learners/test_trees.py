@@ -1,13 +1,20 @@
+import copy
+import os
+import pickle
+import signal
 import sys
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.stats import norm
 
 import paralearn as plr
-from paralearn.learners import _forest, trees
+from paralearn.learners import trees
+from paralearn.learners._trees import bins, kept, waiting, walks
 from paralearn.para import activation, dense
+from paralearn.protocol import Batch
 
 R = plr.R
 RNG = np.random.default_rng(0)
@@ -19,8 +26,12 @@ HEAD = plr.Backprop(0.01, "softmax", optimizer="adam")(
 )
 
 
-def fitted(f, x=X, y=Y, epochs=6, batch_size=64):
-    return plr.Model(f).fit(x[:512], y[:512], epochs=epochs, batch_size=batch_size)
+def fitted(f, x=X, y=Y, epochs=6, batch_size=64, **options):
+    return plr.Model(f).fit(x[:512], y[:512], epochs=epochs, batch_size=batch_size, **options)
+
+
+def state(model):
+    return model.params["trees"]
 
 
 def accuracy(model):
@@ -31,56 +42,141 @@ def assert_same(left, right):
     jax.tree.map(np.testing.assert_array_equal, left, right)
 
 
+@pytest.fixture(params=["own search", "XGBoost's search"])
+def either_search(request, monkeypatch):
+    if request.param != "own search":
+        monkeypatch.setattr(bins, "_MUCH_WORK", 0)
+
+
 @pytest.mark.parametrize("m", [1, 3])
-def test_a_tree_predicts_as_xgboost_does(m, monkeypatch):
+def test_boosting_agrees_with_xgboost_alone(m, either_search):
     import xgboost
 
-    x = np.where(RNG.random((300, 3)) < 0.2, np.nan, X[:300]).astype(np.float64)
-    target = np.nan_to_num(x[:, :m], nan=3) + np.sin(3 * X[:300, 2:])
-    boosters, train = [], xgboost.train
-    monkeypatch.setattr(xgboost, "train", lambda *a: boosters.append(train(*a)) or boosters[0])
-    tree = _forest.grow(x, target, 4, 1.0, 1.0, seed=0)
-    ours, theirs = tree.route(x)[0], boosters[0].inplace_predict(x).reshape(300, -1)[:, 0]
-    assert len(set(ours)) > 8
-    assert len(set(zip(ours, theirs, strict=True))) == len(set(ours)) == len(set(theirs))
+    rng = np.random.default_rng(m)
+    x = np.where(rng.random((500, 3)) < 0.2, np.nan, X[:500].round(1))
+    y = np.nan_to_num(x[:, :m], nan=3) + np.sin(3 * X[:500, 2:])
+    weights = rng.integers(1, 4, 500)
+    f = trees(3, m, depth=4, rate=0.3, penalty=2)
+    ours = fitted(f, x, y, epochs=8, batch_size=500, weights=weights).predict(x)
+    mean = np.average(y, 0, weights)
+    settings = {"max_depth": 4, "eta": 0.3, "lambda": 2, "base_score": 0, "nthread": 1}
+    settings["multi_strategy"] = "multi_output_tree"
+    booster = xgboost.train(settings, xgboost.DMatrix(x, y - mean, weight=weights), 8)
+    np.testing.assert_allclose(ours, mean + booster.inplace_predict(x).reshape(-1, m), atol=1e-4)
 
 
 def test_each_round_corrects_a_fraction_of_the_residual():
     x, y = np.repeat([[-1.0], [1.0]], 9, 0), np.repeat([[-20.0], [40.0]], 9, 0)
     model = fitted(trees(1, 1, rate=0.5, every=18), x, y, 1, 18)
     before = model.predict(x)
+    np.testing.assert_allclose(before, 10 + 0.5 * (y - 10) * 9 / (9 + 10), rtol=1e-5)
     after = model.fit(x, y, batch_size=18).predict(x)
     np.testing.assert_allclose(after - before, 0.5 * (y - before) * 9 / (9 + 10), rtol=1e-5)
 
 
+def test_a_leaf_takes_a_newton_step_from_the_best_constant():
+    x, y = np.repeat([-1.0, 1.0], 20)[:, None], np.repeat([2.0, 6.0], 20)
+    model = fitted(trees(1, 1, rate=0.5, error="poisson"), x, y, 1, 40)
+    step = 0.5 * 20 * (y - 4) / ((20 + 10) * 4)
+    np.testing.assert_allclose(model.predict(x)[:, 0], np.log(4) + step, rtol=1e-5)
+
+
+@pytest.mark.parametrize("error", ["poisson", lambda x, y: jnp.exp(x) - x * y])
+def test_counts_of_very_different_sizes(error):
+    rates = np.where(X[:, 0] > 2, 5000, 3)
+    counts = np.random.default_rng(0).poisson(rates)
+    model = fitted(trees(3, 1, depth=1, rate=1, error=error), y=counts, epochs=25, batch_size=512)
+    assert np.median(np.abs(model.predict(X)[:, 0] - np.log(rates))) < 0.1
+    assert abs(model.predict_one([3, 0, 0])[0] - np.log(5000)) < 0.1
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e4])
+def test_a_quantile_at_any_scale(scale):
+    noise = np.random.default_rng(0).exponential(size=640)
+    y = scale * (50 + 5 * (X[:, 0] > 0) + noise)
+    model = fitted(trees(3, 1, depth=2, error=plr.errors.Quantile(0.8)), y=y)
+    right = 50 + 5 * (X[:, 0] > 0) - np.log(0.2)
+    assert np.median(np.abs(model.predict(X)[:, 0] / scale - right)) < 0.3
+
+
+def test_an_error_with_no_request_reads_a_carried_slope():
+    behind = plr.Backprop(0.1)(activation("tanh", R(2)))
+    huber = trees(3, 2, error=plr.errors.Huber(1.0))
+    ours, quadratic = (fitted(f >> behind, y=np.tanh(Y), epochs=2) for f in (huber, trees(3, 2)))
+    np.testing.assert_allclose(ours.loss(X, np.tanh(Y)), quadratic.loss(X, np.tanh(Y)), rtol=0.05)
+
+
 def test_several_outputs_are_learned_for_new_rows():
-    assert fitted(trees(3, 2), epochs=12).loss(X[512:], Y[512:]) < 0.1 * Y.var(0).mean()
+    assert fitted(trees(3, 2)).loss(X[512:], Y[512:]) < 0.05 * Y.var(0).mean()
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
-def test_small_data_in_full_batches_at_any_scale(scale):
-    x, y = X[:40] * scale, Y[:40] * max(scale, 1)
-    model = fitted(trees(3, 2), x, y, epochs=50, batch_size=40)
-    assert model.params["trees"]["rounds"] == 50
+def test_small_data_in_full_batches_at_any_scale(scale, either_search):
+    x, y = X[:40] * scale, Y[:40, :1] * scale + 100 * scale
+    model = fitted(trees(3, 1), x, y, epochs=50, batch_size=40)
+    assert state(model)["rounds"] == 50
     assert np.mean((model.predict(x) - y) ** 2) < 0.05 * y.var()
 
 
-def test_the_cadence_counts_rows_whatever_the_batch_size():
+def test_after_the_first_pass_neither_batch_size_nor_order_matters():
+    f = trees(3, 2, rows=0.7)
+    start = fitted(f, epochs=1, batch_size=512).params
+    one, other = (
+        plr.Model(f, seed, start).fit(X[:512], Y[:512], epochs=2, batch_size=size)
+        for seed, size in ((1, 16), (2, 300))
+    )
+    assert (state(one)["rounds"], len(state(one)["waiting"]["x"])) == (21, 0)
+    np.testing.assert_array_equal(one.predict(X), other.predict(X))
+
+
+def test_every_counts_rows_whatever_the_batch_size():
     one, many = (fitted(trees(3, 2, every=192), epochs=1, batch_size=size) for size in (8, 64))
-    state = one.params["trees"]
-    assert (state["rounds"], sum(map(len, state["waiting"]))) == (2, 512 - 2 * 192)
+    assert (state(one)["rounds"], len(state(one)["waiting"]["x"])) == (2, 512 - 2 * 192)
     np.testing.assert_array_equal(one.predict(X), many.predict(X))
+    assert state(many.fit(X[:512], Y[:512], epochs=2))["rounds"] == 3 * 512 // 192
 
 
-def test_rows_that_repeat_by_chance_are_not_a_full_batch():
-    x = np.repeat([[-1.0], [1.0]] * 10, 2, 0)
-    model = plr.Model(trees(1, 1)).fit(x[1:], x[1:], batch_size=1, shuffle=False)
-    assert model.params["trees"]["rounds"] == 1
-    assert fitted(trees(1, 1), x[:8], x[:8], epochs=3).params["trees"]["rounds"] == 2
+def test_new_rows_grow_the_same_trees_one_at_a_time_as_in_a_stream():
+    one, stream = plr.Model(trees(3, 2)), plr.Model(trees(3, 2))
+    for a, b in zip(X[:160], Y[:160], strict=True):
+        one.learn_one(a, b)
+    stream.fit((X[i : i + 16], Y[i : i + 16]) for i in range(0, 160, 16))
+    assert (state(one)["rounds"], len(state(one)["waiting"]["x"])) == (3, 160 - 32 - 48 - 64)
+    np.testing.assert_array_equal(one.predict(X), stream.predict(X))
+
+
+def test_a_few_rows_get_trees_only_if_they_come_again():
+    model = plr.Model(trees(3, 2))
+    for i in range(0, 40, 4):
+        model.fit(X[i : i + 4], Y[i : i + 4])
+    assert state(model)["rounds"] == 1
+    assert state(fitted(trees(3, 2), X[:8], Y[:8], epochs=3))["rounds"] == 2
+
+
+def test_whole_weights_equal_repeated_rows():
+    weights = np.random.default_rng(0).integers(0, 4, 512)
+    f, rows = trees(3, 2, bins=16, error="softmax"), np.repeat(np.arange(512), weights)
+    weighted = fitted(f, y=CLASSES, batch_size=512, weights=weights)
+    repeated = plr.Model(f).fit(X[rows], CLASSES[rows], epochs=6, batch_size=len(rows))
+    np.testing.assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-5)
+
+
+def test_bins_limit_the_thresholds():
+    forest = state(fitted(trees(3, 2, bins=4), epochs=20, batch_size=512))["forest"]
+    used = np.unique(forest["threshold"][(forest["column"] == 2) & (forest["threshold"] < 9)])
+    np.testing.assert_allclose(used, np.quantile(X[:512, 2], [0.25, 0.5, 0.75]), atol=0.02)
+
+
+def test_a_tree_sees_its_share_of_the_rows(either_search):
+    x, y = np.arange(200.0)[:, None] % 2, np.arange(200.0) % 2 * 2 - 1
+    model = fitted(trees(1, 1, rate=1, penalty=100, rows=0.25), x, y, 1, 200)
+    share = model.predict_one([1])[0]  # It is k / (k + 100), for the k rows in its leaf.
+    seen = 100 * share / (1 - share)
+    assert 12 < seen < 38 and seen == pytest.approx(round(seen), abs=1e-3)
 
 
 def test_a_prediction_depends_on_its_own_row_alone():
-    model = fitted(trees(3, 2), epochs=1)
+    model = fitted(trees(3, 2), epochs=2)
     whole = model.predict(X)
     for rows in (np.arange(64), np.arange(64, 128), np.arange(64)[::-1]):
         np.testing.assert_array_equal(model.predict(X[rows]), whole[rows])
@@ -89,13 +185,50 @@ def test_a_prediction_depends_on_its_own_row_alone():
 
 def test_the_cap_holds_and_learning_goes_on():
     model = fitted(trees(3, 2, max_trees=4, every=256), epochs=12)
-    state = model.params["trees"]
-    assert (state["rounds"], state["forest"].size) == (24, 4)
+    assert (state(model)["rounds"], state(model)["forest"].size) == (24, 4)
     four = fitted(trees(3, 2, every=256), epochs=2)
     assert model.loss(X[512:], Y[512:]) < 0.5 * four.loss(X[512:], Y[512:])
 
 
-def test_missing_values_carry_information_and_get_no_request():
+@pytest.mark.parametrize("settings", [{}, {"max_trees": 5}, {"rows": 0.5, "error": "logistic"}])
+def test_kept_work_changes_no_result(settings, monkeypatch, x64):
+    def run():
+        model, x, y = plr.Model(trees(3, 2, **settings)), X.copy(), Y > 0.5
+        for size in (640, 640, 100, 640, 640):
+            model.fit(x, y, epochs=3, batch_size=size, validation=(X[:99], y[:99]))
+            x[[1, 2]] = x[[2, 1]] * 2  # The data's mark comes from a sample that misses these.
+        return state(model), model.history
+
+    with_it = run()
+    monkeypatch.setattr(kept, "MOST_BYTES", 0)
+    assert_same(with_it, run())
+
+
+def test_kept_work_serves_several_states_and_earlier_ones(monkeypatch):
+    f, walked, add_trees = trees(3, 2), [], walks.add_trees
+    part, batch = f.parts["trees"], Batch(640, np.float32, False, 0, None, np.arange(640), 640, 1)
+    models = [plr.Model(f, seed).fit(X, Y, epochs=4, batch_size=640) for seed in (0, 1)]
+    earlier = state(models[0])
+    states = [state(model.fit(X, Y, epochs=3, batch_size=640)) for model in models]
+
+    def counted(*arguments):
+        walked.append(len(arguments[0]) - arguments[-1].min())
+        add_trees(*arguments)
+
+    order = [*states, *states, earlier, earlier, states[0]]
+    expected = [part.implement(own, (X,), Batch(640, np.float32)) for own in order]
+    monkeypatch.setattr(walks, "add_trees", counted)
+    assert_same([part.implement(own, (X,), batch) for own in order], expected)
+    assert walked == [7, 7, 0, 0, 4, 0, 3]
+
+
+def test_the_waiting_rows_have_a_cap(monkeypatch):
+    monkeypatch.setattr(waiting, "MOST_BYTES", 128 * (4 * 3 + 16 * 2 + 16))
+    model = fitted(trees(3, 2), epochs=1, batch_size=512)
+    assert state(model.fit(X[:512], Y[:512], batch_size=64))["rounds"] == 1 + 4 * 10
+
+
+def test_missing_values_carry_information_and_get_no_request(either_search):
     x = X.copy()
     x[CLASSES == 1, 2] = np.nan
     f = trees(3, 1)
@@ -106,12 +239,11 @@ def test_missing_values_carry_information_and_get_no_request():
 
 
 @pytest.mark.parametrize("usual", [np.nan, 0])
-def test_values_that_the_binning_sample_misses_are_still_told_apart(usual, x64):
+def test_rare_and_huge_values_are_told_apart(usual, x64, either_search):
     x = np.full((1024, 2), float(usual))
-    x[1::2, 1] = np.repeat([-0.1, 0.1], 256)  # In float32, 0.1 is a little more.
-    y = 10 * np.nan_to_num(x[:, 1])
-    model = plr.Model(trees(2, 1, rate=1, penalty=1, every=1024))
-    model.fit(x, y, batch_size=1024, shuffle=False)
+    x[1:41, 1] = np.repeat([-0.1, 1e300], 20)
+    y = np.sign(np.nan_to_num(x[:, 1]))
+    model = plr.Model(trees(2, 1, rate=1, penalty=0.1)).fit(x, y, batch_size=1024)
     assert model.predict(x).dtype == np.float64
     np.testing.assert_allclose(model.predict(x)[:, 0], y, atol=0.02)
 
@@ -122,7 +254,8 @@ def test_the_request_is_the_slope_of_the_blurred_forest():
     a, b = np.array([0.1, -0.05, 0.6]), np.array([1.0, -1.0])
     z = np.linspace(-4, 4, 8001)
     slope = []
-    for j, sigma in enumerate(0.3 * model.params["trees"]["spread"]):
+    np.testing.assert_allclose(state(model)["spread"], X[:512].std(0), rtol=1e-5)
+    for j, sigma in enumerate(0.3 * state(model)["spread"]):
         line = model.predict(a + sigma * z[:, None] * np.eye(3)[j]) @ (model.predict_one(a) - b)
         slope.append(np.trapezoid(line * z * norm.pdf(z), z) / sigma)
     assert np.abs(slope).min() > 0.05
@@ -130,8 +263,7 @@ def test_the_request_is_the_slope_of_the_blurred_forest():
 
 
 def test_first_in_front_of_a_relu_network():
-    f = trees(3, 4) >> HEAD
-    assert accuracy(fitted(f, y=CLASSES, epochs=12)) > 0.9
+    assert accuracy(fitted(trees(3, 4) >> HEAD, y=CLASSES, epochs=12)) > 0.9
 
 
 def test_in_the_middle_they_teach_the_part_in_front():
@@ -145,10 +277,10 @@ def test_in_the_middle_they_teach_the_part_in_front():
     assert abs(weights.sum()) / np.linalg.norm(weights) / np.sqrt(10) > 0.95
 
 
-def test_last_as_a_classifier():
-    model = fitted(trees(3, 2, error="softmax"), y=CLASSES, epochs=12)
-    assert accuracy(model) > 0.9
-    assert model.loss(X[512:], CLASSES[512:]) < 0.25
+def test_last_as_a_classifier_with_a_class_that_never_comes():
+    model = fitted(trees(3, 3, error="softmax"), y=CLASSES)
+    assert accuracy(model) > 0.95
+    assert model.loss(X[512:], CLASSES[512:]) < 0.15
 
 
 def test_trees_behind_trees():
@@ -156,57 +288,96 @@ def test_trees_behind_trees():
     assert model.loss(X[512:], Y[512:]) < 0.5 * Y.var(0).mean()
 
 
-def test_a_state_is_never_changed():
-    f = trees(3, 2, every=2)
-    p = f.update(f.init(0), X[0], Y[0])
-    kept = jax.tree.map(np.copy, p)
-    first, second = (f.update(p, X[1], Y[1]) for _ in range(2))
-    assert first["trees"]["rounds"] == 1
-    assert_same(p, kept)
-    assert_same(first, second)
+def test_a_state_is_never_changed_whatever_follows_it():
+    f = trees(3, 2, every=4)
+    states = [f.init(0)]
+    for a, b in zip(X[:14], Y[:14], strict=True):
+        states.append(f.update(states[-1], a, b))
+    copies = copy.deepcopy(states)
+    for p in states:
+        assert_same(f.update(p, X[20], Y[20]), f.update(copy.deepcopy(p), X[20], Y[20]))
+    assert states[-1]["trees"]["rounds"] == 3
+    assert_same(states, copies)
 
 
-def test_saving_between_rounds_resumes_exactly(tmp_path):
-    model = fitted(trees(3, 4, every=200, max_trees=3) >> HEAD, y=CLASSES, epochs=2)
-    model.fit(X[:64], CLASSES[:64], batch_size=64)
-    assert model.params["trees"]["waiting"]
+def test_saving_within_an_epoch_resumes_exactly(tmp_path):
+    class Stop(Exception):
+        pass
+
+    def stop(model):
+        if model.history and len(state(model)["waiting"]["x"]) and state(model)["batches"]:
+            raise Stop
+
+    f = trees(3, 4, max_trees=12, rows=0.8) >> HEAD
+    model = plr.Model(f)
+    with pytest.raises(Stop):
+        # A new batch size starts with a chunk of one step, after which the callback runs.
+        model.fit(X, CLASSES, batch_size=64).fit(X, CLASSES, batch_size=32, callback=stop)
     model.save(tmp_path / "model")
-    loaded = plr.load(tmp_path / "model")
-    for each in (model, loaded):
-        each.fit(X, CLASSES, batch_size=64)
-    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+    whole = plr.Model(f).fit(X, CLASSES, batch_size=64).fit(X, CLASSES, epochs=2, batch_size=32)
+    for each in (model, plr.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert_same(each.fit(X, CLASSES, epochs=2, batch_size=32).params, whole.params)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_inside_a_callback_of_xgboost_stops_at_a_good_state(number, monkeypatch):
+    import xgboost
+
+    monkeypatch.setattr(bins, "_MUCH_WORK", 0)
+    whole, reset = (
+        fitted(trees(3, 1), y=Y[:, 0], epochs=2),
+        xgboost.data.SingleBatchInternalIter.reset,
+    )
+    model, old = plr.Model(trees(3, 1)), signal.signal(number, signal.default_int_handler)
+    try:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            signalling = lambda self: os.kill(os.getpid(), number) or reset(self)  # noqa: E731
+            patch.setattr(xgboost.data.SingleBatchInternalIter, "reset", signalling)
+            model.fit(X[:512], Y[:512, 0], epochs=2, batch_size=64)
+        assert signal.getsignal(number) is signal.default_int_handler
+    finally:
+        signal.signal(number, old)
+    assert_same(model.fit(X[:512], Y[:512, 0], epochs=2, batch_size=64).params, whole.params)
 
 
 @pytest.mark.parametrize(
-    ("field", "change", "message"),
+    ("part", "field", "change", "message"),
     [
-        ("column", lambda a: a + 3, "columns from 0 to 2"),
-        ("column", lambda a: a - 3, "columns from 0 to 2"),
-        ("leaves", lambda a: a[:, :5], "leaves has shape"),
-        ("threshold", lambda a: a * np.nan, "not finite"),
+        ("forest", "column", lambda a: a + 3, "columns from 0 to 2"),
+        ("forest", "column", lambda a: a - 3, "columns from 0 to 2"),
+        ("forest", "leaves", lambda a: a[:, :5], "leaves has shape"),
+        ("forest", "threshold", lambda a: a * np.nan, "not finite"),
+        ("waiting", "x", lambda a: a[:, :2], "waiting rows has shape"),
+        ("waiting", "asked", lambda a: -a, "negative weight"),
     ],
 )
-def test_a_damaged_forest_is_refused(field, change, message):
-    part = trees(3, 2).parts["trees"]
-    data = part.export(part.init(0))
-    data["forest"][field] = change(data["forest"][field])
+def test_a_damaged_state_is_refused(part, field, change, message):
+    f = trees(3, 2)
+    box = f.parts["trees"]
+    data = box.export(f.update(f.init(0), X[0], Y[0])["trees"])
+    data[part][field] = change(data[part][field])
     with pytest.raises(ValueError, match=message):
-        part.restore(data)
+        box.restore(data)
 
 
-def test_only_training_needs_xgboost(tmp_path, monkeypatch):
-    model = fitted(trees(3, 2), epochs=1)
-    model.save(tmp_path / "model")
+def test_small_tables_do_not_start_xgboost_or_its_threads(monkeypatch):
     monkeypatch.setitem(sys.modules, "xgboost", None)
-    loaded = plr.load(tmp_path / "model")
-    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
-    for call in (lambda: trees(3, 2), lambda: loaded.fit(X, Y)):
-        with pytest.raises(ImportError, match=r"pip install '\.\[trees\]'"):
-            call()
+    monkeypatch.setitem(sys.modules, "paralearn.learners._trees.xgb", None)
+    monkeypatch.delattr("paralearn.learners._trees.xgb", raising=False)
+    assert state(fitted(trees(3, 1), y=Y[:, 0], epochs=2))["rounds"] > 10
 
 
 @pytest.mark.parametrize(
-    "setting", [{"depth": 13}, {"rate": 0}, {"every": 0}, {"max_trees": 1.5}, {"columns": 2}]
+    "setting",
+    [
+        {"depth": 13},
+        {"rate": 0},
+        {"every": 0},
+        {"max_trees": 1.5},
+        {"columns": 2},
+        {"rows": 0},
+        {"bins": 257},
+    ],
 )
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=f"trees' {next(iter(setting))}"):

@@ -1,0 +1,173 @@
+"""Further trees, each a Newton step towards what some rows were asked for."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import Quadratic
+from ...protocol import Error
+from .bins import Bins
+from .forest import fields, forest_of, grid, kernels, total
+from .growing import appended
+from .kept import Kept
+
+# At the cap, about so many rows decide which tree varies least.
+_JUDGING_ROWS = 256
+_MOST_HALVINGS = 40
+_MOST_NEWTON_STEPS = 12
+_QUADRATIC = Quadratic()
+
+
+class Plan(NamedTuple):
+    """The settings of `trees` that shape each tree."""
+
+    depth: int
+    rate: float
+    rows: float
+    columns: float
+    penalty: float
+    max_trees: int
+
+
+class Targets(NamedTuple):
+    """Each row's request and weight, and the error that reads them."""
+
+    error: Error
+    wanted: np.ndarray
+    weights: np.ndarray | None
+
+    def weigh(self, values: np.ndarray) -> np.ndarray:
+        return values if self.weights is None else (values.T * self.weights).T
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return np.average(values, axis=0, weights=self.weights)
+
+    def losses(self, outputs: np.ndarray) -> np.ndarray:
+        return self.weigh(np.asarray(self.error.value(outputs, self.wanted), np.float64))
+
+    def stats(self, outputs: np.ndarray) -> np.ndarray:
+        """Each row's slopes, and then its curvatures, in units of a typical row's curvature."""
+        error, m = self.error, outputs.shape[1]
+        stats = np.empty((len(outputs), 2 * m))
+        stats[:, :m] = slopes = np.asarray(error.slope(outputs, self.wanted))
+        if error == _QUADRATIC:
+            stats[:, m:] = 1
+            return self.weigh(stats)
+        curves = np.abs(np.asarray(error.curvature(outputs, self.wanted), np.float64))
+        if error.no_inverse:
+            # Where it is straight, take the parabola that has its lowest point at the label.
+            gaps = np.abs(outputs - self.wanted)
+            reach = np.maximum(gaps, self.mean(np.sqrt(gaps)) ** 2)
+            curves = np.where(curves > 0, curves, np.abs(slopes) / np.where(reach > 0, reach, 1))
+        if error.takes_classes and m > 1:
+            curves *= m / (m - 1)  # Friedman's allowance for moving all the classes at once.
+        if not np.isfinite(slopes).all() or not np.isfinite(curves).all():
+            raise FloatingPointError(f"the {error.name} error has no finite slope at its output")
+        if not curves.any():
+            curves = np.ones_like(curves)
+        if error.probabilities(outputs[:1]) is None:
+            typical = self.mean(np.sqrt(curves)).mean() ** 2  # A few large ones do not rule it.
+        else:
+            # Rows that are certain have no curvature, and must not take the penalty with them.
+            typical = self.weigh(curves * curves).sum() / self.weigh(curves).sum() or 1.0
+        stats[:, m:] = np.maximum(curves, 1e-12 * typical)
+        stats /= typical
+        return self.weigh(stats)
+
+    def safe(
+        self,
+        outputs: np.ndarray,
+        found: np.ndarray,
+        steps: np.ndarray,
+        add: Callable[..., np.ndarray],
+    ) -> np.ndarray:
+        """Each leaf's step, halved until it does not raise the error, which `add` sums by leaf."""
+        if self.error == _QUADRATIC:
+            return steps
+        before = self.losses(outputs)
+        allowed = add(before + 1e-6 * np.abs(before))
+        for _ in range(_MOST_HALVINGS):
+            with np.errstate(all="ignore"):
+                worse = ~(add(self.losses(outputs + steps.take(found, 0))) <= allowed)
+            if not worse.any():
+                return steps
+            steps = np.where(worse, steps / 2, steps)
+        return np.where(worse, 0, steps)
+
+    def best_constant(self, outputs: np.ndarray) -> np.ndarray:
+        """One output for all rows, found by Newton's method from the mean of `outputs`."""
+        constant, found = self.mean(outputs), np.zeros(len(outputs), np.intp)
+        for _ in range(1 if self.error == _QUADRATIC else _MOST_NEWTON_STEPS):
+            outputs = np.tile(constant, (len(found), 1))
+            slopes, curves = np.split(self.stats(outputs).sum(0, keepdims=True), 2, axis=1)
+            # An absent class is best at minus infinity. Half a row's curvature stops it on the way.
+            step = -slopes / np.maximum(curves, 0.5 if self.error.takes_classes else 0)
+            constant = constant + self.safe(outputs, found, step, np.sum)[0]
+        return constant
+
+
+def boost(
+    forest: np.ndarray | None,
+    outputs: np.ndarray,
+    bins: Bins,
+    targets: Targets,
+    plan: Plan,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The forest with one more tree, and its outputs on the binned rows.
+
+    The first tree, which follows None, also holds the best constant. At the cap, a new tree takes
+    over the work of the one that varies least.
+    """
+    walks, (count, m), width = kernels(), outputs.shape, 2**plan.depth
+    base, absorbed, quantum = np.zeros(m), None, None
+    if forest is None:
+        base = targets.best_constant(outputs)
+        outputs = np.tile(base, (count, 1))
+    stats = fitted = targets.stats(outputs)
+    while forest is not None and len(forest) >= plan.max_trees:
+        quantum = grid(forest)
+        forest, output = _without_weakest(forest, bins.x, quantum)
+        absorbed = output if absorbed is None else absorbed + output
+    if absorbed is not None:
+        absorbed -= (base := targets.mean(absorbed))
+        fitted = np.hstack([plan.rate * stats[:, :m] - absorbed * stats[:, m:], stats[:, m:]])
+
+    rows = np.arange(count) if plan.rows == 1 else np.flatnonzero(rng.random(count) < plan.rows)
+    splits = bins.split(fitted, rows, plan.depth, plan.columns, plan.penalty, rng)
+    tree = forest_of(*(array[None] for array in splits), np.zeros((1, width, m)))
+    found = walks.route(*fields(tree)[:3], bins.x)
+
+    def add(values: np.ndarray) -> np.ndarray:
+        return walks.leaf_sums(found, values.reshape(count, -1), rows, width)
+
+    leaves = np.tile(base, (width, 1))
+    if absorbed is not None:
+        mass = add(targets.weigh(np.ones(count)))
+        means = add(targets.weigh(absorbed)) / np.where(mass > 0, mass, 1)
+        leaves, outputs = leaves + means, outputs - absorbed + means.take(found, 0)
+    sums = add(stats)
+    steps = -plan.rate * sums[:, :m] / (sums[:, m:] + plan.penalty)
+    steps = targets.safe(outputs, found, steps, add)
+    leaves += steps
+    if not np.isfinite(leaves).all():
+        raise FloatingPointError("its new leaves are not finite")
+    if quantum:
+        leaves = np.round(leaves / quantum) * quantum
+    tree = forest_of(*fields(tree)[:3], leaves[None])
+    return tree if forest is None else appended(forest, tree), outputs + steps.take(found, 0)
+
+
+def _without_weakest(
+    forest: np.ndarray, x: np.ndarray, quantum: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The other trees, with their leaves on the grid, and the weakest one's output."""
+    judges = np.ascontiguousarray(x[:: 1 + len(x) // _JUDGING_ROWS])
+    weakest = int(np.argmin(kernels().variances(*fields(forest), judges)))
+    rounded = np.round(forest["leaves"] / quantum) * quantum
+    rest = forest_of(*(np.delete(a, weakest, 0) for a in (*fields(forest)[:3], rounded)))
+    old, new = Kept.of(forest), Kept.of(rest)
+    if old and new and np.array_equal(rounded, forest["leaves"]):
+        old.move_sums(forest, weakest, new)
+    return rest, total(forest[weakest : weakest + 1], x)
