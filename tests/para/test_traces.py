@@ -211,11 +211,6 @@ def test_bad_sequences(X, message):
         plr.Model(L(para.last(Seq(R(2))))).predict(X)
 
 
-def test_a_plain_layer_on_a_sequence_points_to_each():
-    with pytest.raises(TypeError, match=r"each\(activation"):
-        para.activation("relu", Seq(R(2)))
-
-
 def test_lengths_must_agree():
     model = plr.Model(L(para.each(para.dense(1, 1))))
     before = model.params

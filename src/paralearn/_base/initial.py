@@ -13,6 +13,7 @@ VARIANCES: dict[str, Callable[[Any, Any], Any]] = {
     "glorot": lambda fan_in, fan_out: 2 / (fan_in + fan_out),
     "he": lambda fan_in, fan_out: 2 / fan_in,
     "lecun": lambda fan_in, fan_out: 1 / fan_in,
+    "pytorch": lambda fan_in, fan_out: 1 / (3 * fan_in),
     "zeros": lambda fan_in, fan_out: 0 * fan_in,
 }
 

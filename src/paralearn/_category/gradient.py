@@ -64,7 +64,9 @@ class Gradient(Part):
         own |= {"trains": self.function, "infers_input_error": self.writes is None}
         if type(self) is Gradient:  # A subclass may learn in any way.
             own |= {"backpropagates": True, "learns_by": "backprop"}
-        return own | {name: getattr(self.function, name) for name in (*same, "drawn_as")}
+        return own | {
+            name: getattr(self.function, name) for name in (*same, "drawn_as", "is_penalty")
+        }
 
     def init(self, seed: int) -> Tree:
         return None if self.stateless else self.start(self.function.init(seed))

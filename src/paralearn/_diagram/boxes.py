@@ -97,6 +97,8 @@ class Box(Settings):
     uses_numbers: bool = False
     #: The keys of its state, a dictionary, that hold buffers: numbers that the forward pass moves.
     buffer_keys: tuple[str, ...] = ()
+    #: Whether it has no output, and its one input, an R(1), is added to each row's error.
+    is_penalty: bool = False
     #: How it learns, in a few words for tables and pictures, such as "boosting".
     learns_by: str | None = None
     #: Its symbol in pictures: "copy" or "add" for the bimonoid's dots, or a character or two.

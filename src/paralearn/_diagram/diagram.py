@@ -6,7 +6,8 @@ loop, when something first needs it.
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from .._base import arrays
 from .._base.arrays import Array
@@ -20,6 +21,13 @@ from .parameters import Params
 from .spaces import Space, as_space
 from .sweep import Sweep
 from .upward import display
+
+if TYPE_CHECKING:
+    from .._category.functions import Recording
+    from .._category.signals import Signal
+
+#: The function under `@diagram` that is running.
+RECORDING: "ContextVar[Recording | None]" = ContextVar("recording", default=None)
 
 
 class _Then(NamedTuple):
@@ -108,6 +116,15 @@ class Diagram:
 
     def __matmul__(self, other: "Diagram") -> Self:
         return self.tensor(other)
+
+    def __call__(self, *wires: "Signal", tie: str | None = None) -> "Signal":
+        """Place it on wires, in a function under `@diagram`. Calls with one `tie` share P."""
+        if (recording := RECORDING.get()) is None:
+            raise TypeError(
+                f"a {type(self).__name__} is called only on the wires of a running function under "
+                "@diagram. To compute with it, use implement(p, a), or a Model's predict"
+            )
+        return recording.place(self, wires, tie)
 
     def _kind_with(self, other: Any) -> type[Self]:
         # Bare wires belong to both categories, so they take on their neighbour's.

@@ -166,6 +166,11 @@ class Graph:
         return any(node.box.uses_numbers for node in self.nodes)
 
     @cached_property
+    def penalties(self) -> tuple[int, ...]:
+        """The wires whose values are added to the error, with no label."""
+        return tuple(w for node in self.nodes if node.box.is_penalty for w in node.inputs)
+
+    @cached_property
     def missing(self) -> frozenset[int]:
         """The wires that may carry NaN, because every part that reads them accepts it."""
         wires: set[int] = set()

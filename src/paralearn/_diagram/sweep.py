@@ -129,6 +129,9 @@ class Sweep:
             if isinstance(node.box, Regroup):
                 messages.update(zip(node.inputs, recut(received, node.box.dom.wires), strict=True))
                 continue
+            if node.box.is_penalty:
+                messages[node.inputs[0]] = Slope(np.ones((batch.rows, 1), batch.dtype))
+                continue
             if batch.weights is not None:
                 self.require_weights([i])
             wants = self.learns[i], not self.wanted.isdisjoint(node.inputs)
@@ -205,6 +208,8 @@ class Sweep:
         total: Array = np.zeros(batch.rows, batch.dtype)
         for w, message in self.labels(targets, batch).items():
             total = total + self.wire_loss(w, values[w], message)
+        for w in self.graph.penalties:
+            total = total + values[w][:, 0]
         return weighted(total, batch.weights)
 
     def labels(self, targets: Batches, batch: Batch) -> dict[int, Message]:
@@ -228,7 +233,7 @@ class Sweep:
     def loss_wires(self) -> list[int]:
         """The wires whose values `loss` reads."""
         ends = (w for node in self._last_regroups for w in (*node.inputs, *node.outputs))
-        return [*self.graph.outputs, *ends]
+        return [*self.graph.outputs, *self.graph.penalties, *ends]
 
     def call(self, i: int, function: Callable[..., Any], static: Any, *arguments: Any) -> Any:
         """`function(box, static, *arguments)` at node i. An exception gets the part's name."""

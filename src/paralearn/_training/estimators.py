@@ -95,7 +95,7 @@ class _Estimator(BaseEstimator):
         if f is None:
             hidden = [self.hidden] if isinstance(self.hidden, numbers.Integral) else self.hidden
             f = _network((inputs, *(whole_number(n, "a hidden width", 1) for n in hidden), outputs))
-        elif callable(f):
+        elif callable(f) and not isinstance(f, Learner | Para):
             f = f(inputs, outputs)
         if not isinstance(f, Learner | Para):
             raise ValueError(

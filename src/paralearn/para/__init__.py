@@ -1,20 +1,27 @@
 """The stock of parametrised functions."""
 
-from ..protocol import add, bias, copy, discard, scale, tie, zero
+from ..protocol import add, bias, concatenate, copy, discard, multiply, scale, tie, zero
+from ._attention import attention
+from ._batch_norm import batch_norm
 from ._cells import elman, gru
 from ._constants import constant, factor
 from ._convolution import conv, max_pool, mean_pool
-from ._embedding import embedding
+from ._embedding import embedding, unembedding
 from ._fixed_point import fixed_point
-from ._layers import dropout, flatten, layer_norm, reshape
+from ._layers import dropout, flatten, layer_norm, noise, reshape
 from ._linear import activation, dense, linear
+from ._penalty import penalty
 from ._recurrent import delayed_trace, each, last
 from ._residual import residual
+from ._upsample import upsample
 
 __all__ = [
     "activation",
     "add",
+    "attention",
+    "batch_norm",
     "bias",
+    "concatenate",
     "constant",
     "conv",
     "copy",
@@ -34,9 +41,14 @@ __all__ = [
     "linear",
     "max_pool",
     "mean_pool",
+    "multiply",
+    "noise",
+    "penalty",
     "reshape",
     "residual",
     "scale",
     "tie",
+    "unembedding",
+    "upsample",
     "zero",
 ]

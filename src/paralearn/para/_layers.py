@@ -1,4 +1,4 @@
-"""Reshaping, layer normalisation and dropout."""
+"""Reshaping, layer normalisation, dropout and noise."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -7,10 +7,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..protocol import Batch, Batches, Function, Para, R, Real, Tree, saveable, shapes
+from ..protocol import (
+    Array,
+    Batch,
+    Batches,
+    Function,
+    Para,
+    R,
+    Real,
+    Seq,
+    Tree,
+    on_steps,
+    saveable,
+    shapes,
+)
 
 
-def _real_wire(space: Any, what: str) -> R:
+def real_wire(space: Any, what: str) -> R:
     if not isinstance(space, R) or not len(space):
         raise TypeError(f"{what} needs one real wire, such as R(3) or R(8, 8, 1); got {space!r}")
     return space
@@ -24,7 +37,7 @@ class Reshape(Function):
     stateless = True
 
     def derive(self) -> dict[str, Any]:
-        if _real_wire(self.dom, "reshaping").size != _real_wire(self.cod, "reshaping").size:
+        if real_wire(self.dom, "reshaping").size != real_wire(self.cod, "reshaping").size:
             raise ValueError(
                 f"{self.dom} holds {self.dom.size} numbers, so it cannot be reshaped to "
                 f"{self.cod}, which holds {self.cod.size}"
@@ -36,13 +49,28 @@ class Reshape(Function):
 
 
 def reshape(dom: R, cod: R) -> Para:
-    """The same numbers, in row-major order, in another shape."""
+    """The same numbers, in row-major order, in another shape.
+
+    Raises:
+        ValueError: The two wires differ in size.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> para.reshape(R(4), R(2, 2)).implement({}, [1, 2, 3, 4]).tolist()
+        [[1.0, 2.0], [3.0, 4.0]]
+    """
     return Para.of(Reshape(dom, cod))
 
 
 def flatten(space: R) -> Para:
-    """From an array to the vector of its entries, in row-major order."""
-    return reshape(space, R(_real_wire(space, "flatten").size))
+    """From an array to the vector of its entries, in row-major order.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> para.flatten(R(28, 28, 1)).cod
+        R(784)
+    """
+    return reshape(space, R(real_wire(space, "flatten").size))
 
 
 @saveable("para.layer_norm")
@@ -53,7 +81,7 @@ class LayerNorm(Function):
     name: str = "layer_norm"
 
     def derive(self) -> dict[str, Any]:
-        if _real_wire(self.dom, "layer_norm").shape[-1] < 2:
+        if real_wire(self.dom, "layer_norm").shape[-1] < 2:
             raise ValueError(f"layer_norm would erase {self.dom}: its last axis has one entry")
         return {"cod": self.dom}
 
@@ -70,41 +98,109 @@ class LayerNorm(Function):
         return (centred * jax.lax.rsqrt(variance + self.epsilon) * state["W"] + state["b"],)
 
 
-def layer_norm(space: R, epsilon: float = 1e-5, *, name: str = "layer_norm") -> Para:
-    """(a - mean) / √(variance + ε) * W + b, along the last axis (Ba, Kiros and Hinton, 2016)."""
-    return Para.of(LayerNorm(space, epsilon, name))
+def layer_norm(space: R | Seq, epsilon: float = 1e-5, *, name: str = "layer_norm") -> Para:
+    """(a - mean) / √(variance + ε) * W + b, along the last axis (Ba, Kiros and Hinton, 2016).
+
+    Args:
+        space: One real wire, or a sequence of one. W and b are as long as its last axis.
+        epsilon: ε, which keeps the divisor from 0.
+
+    Raises:
+        ValueError: The last axis has one entry.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> f = para.layer_norm(R(2))
+        >>> f.implement(f.init(), [10, 30]).round(3).tolist()
+        [-1.0, 1.0]
+    """
+    return Para.of(on_steps(lambda item: LayerNorm(item, epsilon, name), space))
 
 
-@saveable("para.dropout")
-@dataclass(frozen=True)
-class Dropout(Function):
-    """Its one buffer is a Threefry key: the seed, and the number of steps taken."""
+class Random(Function):
+    """Disturbs its input in training. Its buffer is a Threefry key: the seed, and the steps."""
 
-    dom: R
-    rate: Annotated[float, Real(below=1, what="dropout's rate")]
-    name: str = "dropout"
     buffer_keys = ("key",)
 
     def derive(self) -> dict[str, Any]:
-        return {"cod": _real_wire(self.dom, "dropout")}
+        return {"cod": real_wire(self.dom, type(self).__name__.lower())}
 
     def init(self, seed: int) -> Tree:
         return {"key": np.array([seed, 0], np.uint32)}
 
     def forward(self, state: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Tree]:
         later = {"key": state["key"] + np.array([0, 1], np.uint32)}
-        if not batch.training or not self.rate:
+        if not batch.training:
             return inputs, later
         key = jax.random.wrap_key_data(jnp.asarray(state["key"], np.uint32), impl="threefry2x32")
+        return (self.disturb(key, inputs[0]),), later
+
+    def disturb(self, key: jax.Array, x: Array) -> Array:
+        raise NotImplementedError
+
+
+@saveable("para.dropout")
+@dataclass(frozen=True)
+class Dropout(Random):
+    dom: R
+    rate: Annotated[float, Real(below=1, what="dropout's rate")]
+    name: str = "dropout"
+
+    def disturb(self, key: jax.Array, x: Array) -> Array:
+        if not self.rate:
+            return x
         # Bits, not floats, so that the mask is the same in every precision.
-        kept = jax.random.bits(key, inputs[0].shape, np.uint32) >= np.uint32(self.rate * 2**32)
-        return (jnp.where(kept, inputs[0] / (1 - self.rate), 0),), later
+        kept = jax.random.bits(key, x.shape, np.uint32) >= np.uint32(self.rate * 2**32)
+        return jnp.where(kept, x / (1 - self.rate), 0)
 
 
-def dropout(space: R, rate: float, *, name: str = "dropout") -> Para:
-    """In training, zero each entry with probability `rate` and divide the rest by 1 - rate.
+def dropout(space: R | Seq, rate: float, *, name: str = "dropout") -> Para:
+    """In training, zero entries at random and scale up the rest (Srivastava et al., 2014).
 
-    It is the identity when predicting or frozen. Its random state is a buffer, which each
-    update advances (Srivastava et al., 2014).
+    It is the identity when predicting or frozen. Each update advances its random state.
+
+    Args:
+        space: One real wire, or a sequence of one.
+        rate: The chance that an entry is dropped, from 0 to under 1.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> f = para.dropout(R(2), 0.5)
+        >>> f.implement(f.init(), [1, 2]).tolist()
+        [1.0, 2.0]
     """
-    return Para.of(Dropout(space, rate, name))
+    return Para.of(on_steps(lambda item: Dropout(item, rate, name), space))
+
+
+@saveable("para.noise")
+@dataclass(frozen=True)
+class Noise(Random):
+    dom: R
+    std: Annotated[float, Real(what="noise's std")] = 1.0
+    name: str = "noise"
+
+    def disturb(self, key: jax.Array, x: Array) -> Array:
+        return x + self.std * jax.random.normal(key, x.shape, np.float32).astype(x.dtype)
+
+
+def noise(space: R | Seq, std: float = 1.0, *, name: str = "noise") -> Para:
+    """In training, add Gaussian noise to each entry.
+
+    Like `dropout`, it is the identity when predicting or frozen. For noise alone, put `zero(space)`
+    in front.
+
+    Args:
+        space: One real wire, or a sequence of one.
+        std: The noise's standard deviation.
+
+    Examples:
+        A variational autoencoder's code is a sample in training, and the mean when predicting.
+
+        >>> from paralearn import R, diagram, para
+        >>> @diagram(R(2), R(2))
+        ... def sample(mean, spread):
+        ...     return mean + spread * (para.zero(R(2)) >> para.noise(R(2)))()
+        >>> sample.implement(sample.init(), ([1, 2], [5, 5])).tolist()
+        [1.0, 2.0]
+    """
+    return Para.of(on_steps(lambda item: Noise(item, std, name), space))

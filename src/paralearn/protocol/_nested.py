@@ -40,6 +40,10 @@ class Nested(Function):
         graph = self.body.graph
         if not graph.traceable:
             raise TypeError(f"a box can hold only a traceable Para; got {self.body!r}")
+        if graph.penalties:
+            raise ValueError(
+                "a box cannot hold a penalty; lead the value out, and penalise it there"
+            )
         boxes = [cast(Function, node.box) for node in graph.nodes if not node.box.stateless]
         layers = [box for box in boxes if floats(box.trainable(box.template()))]
         return {
