@@ -7,6 +7,7 @@ from . import para as para
 from . import protocol as protocol
 from . import rules as rules
 from . import schedules as schedules
+from . import tables as tables
 from . import theory as theory
 from ._base.exceptions import CompositionError as CompositionError
 from ._base.exceptions import NonFiniteError as NonFiniteError

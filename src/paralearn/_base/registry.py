@@ -103,6 +103,7 @@ def register_stock() -> None:
         "manifolds",
         "para",
         "rules",
+        "tables",
         "theory",
         "_training.bag",
         "_training.blend",

@@ -95,6 +95,12 @@ class Box(Settings):
     uses_weights: bool = False
     #: Whether it is told the rows' numbers.
     uses_numbers: bool = False
+    #: Whether, while it does not learn, its output depends on the row alone. In front of a model it
+    #: then runs once for each row, and not once an epoch.
+    encodes: bool = False
+    #: Whether it is a stateless part on one wire, whose request depends only on the request that it
+    #: gets. At the end of a model it then turns the targets once, and the loss is taken before it.
+    decodes: bool = False
     #: The keys of its state, a dictionary, that hold buffers: numbers that the forward pass moves.
     buffer_keys: tuple[str, ...] = ()
     #: Whether it has no output, and its one input, an R(1), is added to each row's error.

@@ -123,6 +123,8 @@ class Wire(Space, Settings):
     shape: tuple[int, ...]
     #: Whether its batches are arrays of numbers, which JAX can trace.
     numeric: bool = True
+    #: Whether it finds its own columns in a table. Wires that all do can share one table.
+    by_name: bool = False
 
     @property
     def wires(self) -> tuple["Wire", ...]:

@@ -75,6 +75,8 @@ def _per_wire(space: Space, value: Any, axes: int, dtype: Any = None) -> Sequenc
     listed = isinstance(value, tuple if axes == 2 else tuple | list) and len(value) == len(space)
     if listed and not (axes == 1 and space.is_vector and all(map(_is_scalar, value))):
         return value
+    if len(space) and all(wire.by_name for wire in space):
+        return (value,) * len(space)
     if not space.is_vector or not len(space):
         raise ValueError(f"must be a tuple with one item for each wire of {space}")
     flat = real_array(value, dtype)

@@ -23,6 +23,7 @@ from .._engine.choice import explain
 from .._engine.runner import Examples
 from . import data as reading
 from . import saving
+from .ends import Ends, Translator, released_ends
 from .position import Position
 from .progress import progress_bar
 from .saving import Contents
@@ -87,8 +88,18 @@ class Model:
         params = parameters.snapshot(graph, params)
         dtype = parameters.precision(params)
         params = parameters.in_precision(graph, params, dtype)
-        self._trainer = Trainer(graph, params, dtype, backend, devices)
+        self._start(params, dtype, backend, devices)
         self.metadata: dict[str, Any] = {}
+
+    def _start(self, params: Params, dtype: Any, backend: str, devices: Any) -> None:
+        ends = Ends.of(self._learner.graph)
+        front, inner = ends.split(params)
+        self._translator = Translator(ends, front, dtype)
+        self._trainer = Trainer(ends.inner, inner, dtype, backend, devices)
+
+    def _whole(self, inner: Params) -> Params:
+        """The trainer's states, with those of the frozen parts in front."""
+        return self._translator.ends.whole(self._translator.states, inner)
 
     @property
     def learner(self) -> Learner:
@@ -106,7 +117,7 @@ class Model:
     @property
     def params(self) -> Params:
         """A snapshot of each part's state, by name."""
-        return self._trainer.snapshot()
+        return parameters.snapshot(self._learner.graph, self._whole(self._trainer.params()))
 
     @property
     def history(self) -> list[dict[str, Any]]:
@@ -182,6 +193,7 @@ class Model:
         if validation is None and (patience is not None or metrics):
             needs = "metrics need" if patience is None else "patience needs"
             raise ValueError(f"{needs} validation data: pass validation=(X, Y)")
+        X, Y = self._translator.rows(X, Y, learning=True)
         source = open_source(trainer.graph, trainer.dtype, X, Y, weights)
         if isinstance(source, Stream) and source.once and epochs > 1:
             raise ValueError(
@@ -192,7 +204,7 @@ class Model:
         held_out = None
         if validation is not None:
             held_out = Validation(
-                trainer.graph, trainer.dtype, validation, metrics, stop_on, maximize
+                self._translator, trainer.dtype, validation, metrics, stop_on, maximize
             )
 
         stalled, asked = False, -math.inf
@@ -251,7 +263,7 @@ class Model:
                 score, lowest = held_out.score(record), position.best_loss
                 if lowest is None or position.best_data != held_out.mark or score < lowest:
                     position = replace(position, best_loss=score, best_data=held_out.mark, waited=0)
-                    best = self.params
+                    best = trainer.snapshot()
                 elif position.waited + 1 < patience:
                     position = replace(position, waited=position.waited + 1)
                 elif best is not None:
@@ -278,7 +290,7 @@ class Model:
 
         Its parts lose the group's name from theirs. An optimiser that couples parts starts afresh.
         """
-        learner, params = self._learner.part(name), self._trainer.params()
+        learner, params = self._learner.part(name), self._whole(self._trainer.params())
         states = {own: params[key] for own, key in self._keys_inside(name).items()}
         states = parameters.start_couplings(learner.graph, states)
         return Model(learner, self._seed, states, backend=self._trainer.backend)
@@ -291,6 +303,8 @@ class Model:
         old = self._trainer
         new = Model(learner, self._seed, params, backend=old.backend, devices=old.devices)
         new.metadata, new._trainer.records = copy.deepcopy(self.metadata), self.history
+        if learner.dom.size == self._learner.dom.size and learner.cod == self._learner.cod:
+            new._translator.columns = dict(self._translator.columns)
         position = replace(old.now.position, best_loss=None, best_data=None, waited=0)
         new._trainer.now = new._trainer.now._replace(position=position, epochs=old.now.epochs)
         return new
@@ -310,7 +324,7 @@ class Model:
         if not isinstance(states, Mapping):
             raise TypeError(f"states are a mapping from part name to state; got {states!r:.60}")
         trainer, graph = self._trainer, self._learner.graph
-        params = dict(trainer.params())
+        params = dict(self._whole(trainer.params()))
         for name, given in states.items():
             keys = self._keys_inside(name)
             if not keys:
@@ -326,7 +340,9 @@ class Model:
                 if parameters.count_non_finite(box, new) > parameters.count_non_finite(box, old):
                     raise ValueError(f"the new state of part {keys[own]!r} is not finite")
         params = parameters.snapshot(graph, parameters.check(graph, params))
-        trainer.set_params(parameters.in_precision(graph, params, trainer.dtype))
+        params = parameters.in_precision(graph, params, trainer.dtype)
+        self._translator.states, inner = self._translator.ends.split(params)
+        trainer.set_params(inner)
         return self
 
     def learn_one(self, a: Any, b: Any, weight: float = 1.0) -> Self:
@@ -340,6 +356,8 @@ class Model:
             array([4.], dtype=float32)
         """
         trainer, weights = self._trainer, None
+        if type(a) is not np.ndarray or not self._translator.bare:
+            a, b = self._translator.example(a, b)
         if type(weight) is not float or weight != 1:
             weights = reading.absolute(reading.read_weights([weight], 1), trainer.dtype)
         with trainer.lock:
@@ -358,22 +376,64 @@ class Model:
         return self
 
     def predict(self, X: Any) -> Any:
-        """The output for each row: one (rows, total) array if all the output wires are vectors."""
+        """The output for each row: one (rows, total) array if all the output wires are vectors.
+
+        A dataframe's columns are matched by name: to the wires of `tables` encoders, or else to
+        the columns of the first dataframe that the model learned from.
+        """
         trainer = self._trainer
-        if type(X) is np.ndarray and X.ndim == 2 and len(X) == 1:
+        if type(X) is np.ndarray and X.ndim == 2 and len(X) == 1 and self._translator.bare:
             short_cut, state = trainer.short_cut
             if state is not trainer.now.state:
                 short_cut = trainer.one_row(training=False)
             if (output := short_cut.predict(X[0])) is not None:
                 return output[None]
-        outputs, rows = self._predict(input_blocks(trainer.graph, X, trainer.dtype))
-        if not self._learner.cod.is_vector:
+        ends, (outputs, rows) = self._translator.ends_for(X), self._inner_outputs(X)
+        outputs = ends.outputs(outputs, rows, trainer.dtype)
+        if not ends.graph.cod.is_vector:
             return values.pack(outputs)
         return values.join(outputs) if outputs else np.zeros((rows, 0), trainer.dtype)
 
+    def _inner_outputs(self, X: Any) -> tuple[Batches, int]:
+        trainer = self._trainer
+        return self._predict(input_blocks(trainer.graph, self._translator.inputs(X), trainer.dtype))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability for each row, in the order of `classes`.
+
+        Raises:
+            ValueError: The model neither ends in `tables.labels`, nor has one output whose error
+                gives probabilities.
+        """
+        inner, outputs = self._trainer.graph, self._inner_outputs(X)[0]
+        if len(outputs) == 1:
+            reader: Any = self._translator.ends_for(X).decoders[0] or inner.error_on(
+                inner.outputs[0]
+            )
+            read = getattr(reader, "probabilities", lambda _: None)
+            if (found := read(np.asarray(outputs[0], np.float64))) is not None:
+                return np.asarray(found)
+        raise ValueError(f"the outputs of {self._learner!r} do not stand for probabilities")
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """The labels of a model that ends in `tables.labels`."""
+        decoders = (self._translator.released or self._translator.ends).decoders
+        return list(getattr(decoders[0], "labels", ())) or None if len(decoders) == 1 else None
+
     def predict_one(self, a: Any) -> Any:
         """I(p, a), on one example."""
-        trainer, cod = self._trainer, self._learner.cod
+        if type(a) is np.ndarray and self._translator.bare:
+            return self._inner_output(a)
+        ends, trainer = self._translator.ends_for(a), self._trainer
+        output = self._inner_output(self._translator.input(a))
+        if not ends.decodes:
+            return output
+        found = values.stack(trainer.graph.cod, [output], trainer.dtype, "the output")
+        return values.row_of(ends.graph.cod, ends.outputs(found, 1, trainer.dtype), 0)
+
+    def _inner_output(self, a: Any) -> Any:
+        trainer, cod = self._trainer, self._trainer.graph.cod
         short_cut, state = trainer.short_cut
         output = short_cut.predict(a) if state is trainer.now.state else None
         if output is None:
@@ -392,6 +452,7 @@ class Model:
 
     def loss(self, X: Any, Y: Any = None, *, weights: Any = None) -> float:
         """The mean error of these rows, given as to `fit`, without learning from them."""
+        X, Y = self._translator.rows(X, Y)
         return self._mean_loss(open_source(self._trainer.graph, self._trainer.dtype, X, Y, weights))
 
     def _mean_loss(self, source: Source) -> float:
@@ -426,12 +487,17 @@ class Model:
     def _contents(self) -> Contents:
         trainer, now = self._trainer, self._trainer.now
         position = replace(now.position, history=tuple(trainer.records[: now.epochs]))
-        states = now.params(), now.best
-        return Contents(self._learner, self._seed, trainer.dtype, *states, position, self.metadata)
+        states = self._whole(now.params()), None if now.best is None else self._whole(now.best)
+        about = position, self.metadata, self._translator.columns
+        return Contents(self._learner, self._seed, trainer.dtype, *states, *about)
 
     def _fill(self, contents: Contents, backend: str, devices: Any = None) -> Self:
-        self._learner, self._seed, dtype, params, best, position, self.metadata = contents
-        self._trainer = trainer = Trainer(self._learner.graph, params, dtype, backend, devices)
+        self._learner, self._seed, dtype, params, best, position, self.metadata, columns = contents
+        self._start(params, dtype, backend, devices)
+        trainer, translator = self._trainer, self._translator
+        translator.columns = dict(columns or {})
+        translator.released = released_ends(self._learner, self.metadata)
+        best = None if best is None else translator.ends.split(best)[1]
         trainer.records = list(position.history)
         position = replace(position, history=())
         trainer.now = trainer.now._replace(
@@ -448,7 +514,7 @@ class Model:
         state = dict(state)
         if "_trainer" in state:  # As version 0.1.0 wrote it.
             dtype, backend, (_, params, position, best) = state.pop("_trainer")
-            learner, seed, metadata = (state.pop(key) for key in _IN_CONTENTS[1:])
+            learner, seed, metadata = (state.pop(key) for key in _IN_CONTENTS[2:])
             params, best = (p and parameters.upgrade(learner.graph, p) for p in (params, best))
             contents = Contents(learner, seed, dtype, params, best, position, metadata)
         else:
@@ -459,7 +525,7 @@ class Model:
         return f"<Model of {self._learner!r}, {self._trainer.now.epochs} epochs>"
 
 
-_IN_CONTENTS = "_trainer", "_learner", "_seed", "metadata"
+_IN_CONTENTS = "_trainer", "_translator", "_learner", "_seed", "metadata"
 
 
 def load(

@@ -39,6 +39,8 @@ class Contents(NamedTuple):
     best: Params | None
     position: Position
     metadata: dict[str, Any]
+    #: For "X" and "Y", the names of the columns that plain wires were trained with.
+    columns: dict[str, list[str]] | None = None
 
 
 def write(model: Contents, path: str | os.PathLike[str]) -> None:
@@ -58,6 +60,7 @@ def write(model: Contents, path: str | os.PathLike[str]) -> None:
         "best": None if model.best is None else _encode_params(encoder, graph, model.best),
         "position": encoder.encode(model.position),
         "metadata": metadata,
+        "columns": model.columns,
     }
     header = {
         "format": "paralearn",
@@ -171,7 +174,8 @@ def _rebuild(document: dict[str, Any], decoder: Decoder, learner: Learner | None
     seed = whole_number(document["seed"], "seed")
     if not all(isinstance(record, dict) for record in position.history):
         raise ValueError("it is damaged: its history is not a list of records")
-    return Contents(learner, seed, dtype, params, best, position, metadata)
+    columns = {side: list(map(str, own)) for side, own in (document.get("columns") or {}).items()}
+    return Contents(learner, seed, dtype, params, best, position, metadata, columns)
 
 
 def _compare(saved: Any, given: dict[str, list[Any]]) -> None:

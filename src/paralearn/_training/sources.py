@@ -141,15 +141,19 @@ def _numbered(graph: Graph, data: Examples, rows: Any, total: int, mark: int) ->
     return data._replace(numbers=numbers.astype(np.int32), data_rows=total, data_mark=mark)
 
 
+def is_stream(graph: Graph, x: Any, y: Any) -> bool:
+    if y is not None or hasattr(x, "shape") or isinstance(x, str):
+        return False
+    return callable(x) or isinstance(x, Iterable if len(graph.cod) else Iterator)
+
+
 def open_source(
     graph: Graph, dtype: Any, x: Any, y: Any, weights: Any = None, *, whose: str = ""
 ) -> Source:
-    if y is None and not hasattr(x, "shape"):
-        streams = Iterable if len(graph.cod) else Iterator
-        if callable(x) or (isinstance(x, streams) and not isinstance(x, str)):
-            if weights is not None:
-                raise ValueError("a stream gives its own weights, in batches of (X, Y, weights)")
-            return Stream(graph, x, dtype, whose)
+    if is_stream(graph, x, y):
+        if weights is not None:
+            raise ValueError("a stream gives its own weights, in batches of (X, Y, weights)")
+        return Stream(graph, x, dtype, whose)
     if (y is not None or not len(graph.cod)) and (_is_mapped(x) or _is_mapped(y)):
         return Mapped(graph, x, y, weights, dtype, whose)
     data = reading.read_examples(graph, x, y, dtype, whose)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._diagram.graph import Graph
+from .ends import Translator
 from .sources import Stream, open_source
 
 Metric: TypeAlias = Callable[..., Any]
@@ -19,7 +19,7 @@ class Validation:
 
     def __init__(
         self,
-        graph: Graph,
+        translator: Translator,
         dtype: Any,
         rows: Any,
         metrics: Metrics | None,
@@ -28,7 +28,8 @@ class Validation:
     ) -> None:
         if not isinstance(rows, tuple | list) or len(rows) not in (2, 3):
             raise ValueError("validation must be a pair (X, Y), or (X, Y, weights)")
-        self.source = open_source(graph, dtype, *rows, whose="validation ")
+        pair, graph = translator.rows(rows[0], rows[1], "validation "), translator.ends.inner
+        self.source = open_source(graph, dtype, *pair, *rows[2:], whose="validation ")
         if isinstance(self.source, Stream):
             raise ValueError("validation Y is missing")
         self._x, self._y = rows[:2]

@@ -1,0 +1,276 @@
+"""The last part of a model, which turns its outputs into the user's own labels or units."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from ..protocol import (
+    Batch,
+    Batches,
+    Error,
+    ErrorLike,
+    Feedback,
+    Instance,
+    Learner,
+    Message,
+    Part,
+    Positive,
+    R,
+    Real,
+    Request,
+    Set,
+    Tree,
+    Wire,
+    as_error,
+    saveable,
+)
+from . import _cells as cells
+from ._wires import Fixed
+
+
+@saveable("space.answer")
+@dataclass(frozen=True, repr=False)
+class Answer(Wire):
+    """One label or number for each row, in an array of whatever type suits them."""
+
+    name: Annotated[str, Instance(str)]
+    numeric = False
+    shape = ()
+
+    def reads(self, error: Error | None) -> Error:
+        return Set("answer").reads(error)
+
+    def batch(self, data: Any, dtype: Any) -> np.ndarray:
+        if (table := cells.as_table(data)) is not None:
+            (data,) = table.values() if len(table) == 1 else cells.pick(table, [self.name])
+        return cells.flat(cells.as_array(data))
+
+    def stack(self, values: Sequence[Any], dtype: Any) -> np.ndarray:
+        return cells.objects(values)
+
+    def row(self, batch: Tree, index: int) -> Any:
+        return batch[index : index + 1].tolist()[0]
+
+    def conform(self, batch: Tree, rows: int, dtype: Any) -> Tree:
+        return batch
+
+    def flaw(self, batch: Tree, missing: bool) -> str | None:
+        return None
+
+    def sample(self, rng: np.random.Generator, rows: int, dtype: Any) -> None:
+        return None
+
+    def __repr__(self) -> str:
+        return f"Answer({self.name!r})"
+
+
+class Decoder(Part):
+    """A lens: `decode` is its get, and `encode` its put, which ignores the old value."""
+
+    stateless = decodes = True
+
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def encode(self, answers: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def forward(self, state: None, inputs: Batches, batch: Batch) -> tuple[Batches, None]:
+        return (self.decode(np.asarray(inputs[0], np.float64)),), None
+
+    def backward(
+        self, state: None, residual: None, feedback: Feedback
+    ) -> tuple[None, Sequence[Message]]:
+        return None, [Request(self.encode(feedback.requests[0]).astype(feedback.dtype))]
+
+
+def probabilities(outputs: np.ndarray, error: Error) -> np.ndarray:
+    """Each class's probability, from outputs that were trained under `error`.
+
+    Args:
+        outputs: Of shape (rows, classes). A single column is the second of two classes.
+        error: If it gives no probabilities, the outputs are clipped at 0 and normalised.
+    """
+    outputs = np.asarray(outputs, np.float64)
+    given = error.probabilities(outputs)
+    scores = outputs if given is None else np.asarray(given, np.float64)
+    if scores.shape[1] == 1:
+        scores, outputs = np.hstack([1 - scores, scores]), np.hstack([1 - outputs, outputs])
+    # The small second term keeps the order of scores that are clipped or rounded alike.
+    weights = scores.clip(min=0) + 1e-12 * np.exp(outputs - outputs.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+@saveable("tables.labels")
+@dataclass(frozen=True, eq=False)
+class Labels(Decoder):
+    cod: Annotated[Answer, Instance(Answer)]
+    labels: Sequence[Any]
+    #: The error under which the outputs are trained.
+    trained: Annotated[Error, Instance(Error)]
+    #: What each class's probability is multiplied by.
+    boost: Annotated[np.ndarray | None, Fixed(positive=True)] = None
+    name = "labels"
+
+    def derive(self) -> dict[str, Any]:
+        keys = [cells.spelled(label) for label in self.labels]
+        if len(set(keys)) < max(len(keys), 2):
+            raise ValueError(f"a classifier needs two or more distinct classes; got {keys[:8]}")
+        if self.boost is not None and len(self.boost) != len(keys):
+            raise ValueError("each class needs its own boost")
+        return {"dom": R(len(keys)), "labels": tuple(self.labels)}
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        found = probabilities(outputs, self.trained) * (1 if self.boost is None else self.boost)
+        return found / found.sum(axis=1, keepdims=True)
+
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        alike = len(set(map(type, self.labels))) == 1
+        known = np.array(self.labels, None if alike else object)
+        return known[self.probabilities(outputs).argmax(axis=1)]
+
+    def encode(self, answers: np.ndarray) -> np.ndarray:
+        texts = cells.as_texts(answers)
+        found = cells.places(texts, [cells.spelled(label) for label in self.labels])
+        if (found < 0).any():
+            row = int(found.argmin())
+            held = repr(texts[row]) if texts[row] else "no label"
+            raise ValueError(
+                f"has {held} at row {row}; the classes are {cells.listed(self.labels)}"
+            )
+        return found[:, None] == np.arange(len(self.labels))
+
+
+def typed_labels(texts: Sequence[str]) -> list[Any]:
+    """Labels from a file as a dataframe would hold them: whole numbers, booleans or text."""
+    if {text.lower() for text in texts} == {"true", "false"} and len(texts) == 2:
+        return [text.lower() == "true" for text in texts]
+    for kind, pattern in ((int, r"0|-?[1-9][0-9]{0,14}"), (float, r"-?(0|[1-9][0-9]{0,9})\.[05]")):
+        if all(re.fullmatch(pattern, text) for text in texts):
+            return list(map(kind, texts))
+    return list(texts)
+
+
+def _answer(y: Any, name: str | None) -> tuple[Answer, np.ndarray]:
+    wire = Answer(name or str(getattr(y, "name", None) or "target"))
+    try:
+        return wire, wire.batch(y, None)
+    except ValueError as error:
+        raise ValueError(f"y {error}") from None
+
+
+def labels(
+    y: Any,
+    *,
+    classes: Sequence[Any] | None = None,
+    error: ErrorLike = "softmax",
+    balance: bool = False,
+    name: str | None = None,
+) -> Learner:
+    """End a classifier, so that it learns from your own labels and answers in them.
+
+    A model that ends so also has `predict_proba` and `classes`. Its loss is that of the part in
+    front.
+
+    Args:
+        y: The training rows' labels: text, whole numbers or booleans.
+        classes: Their order. By default it is sorted.
+        error: The error of the part in front, which says how its outputs become probabilities.
+        balance: Predict as if all classes were equally common, by Bayes's rule.
+        name: The target's column. By default it is the name of `y`.
+
+    Returns:
+        A learner from `R(classes)` to the label of the likeliest.
+
+    Raises:
+        ValueError: There are fewer than two classes, or a label is missing.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.tables.labels(["cat", "dog", "cat"]).implement({}, [0.2, 1.5])
+        'dog'
+    """
+    wire, values = _answer(y, name)
+    if classes is None:
+        found = {cell for cell in values.tolist() if not cells.is_missing(cell)}
+        classes = sorted(found, key=lambda label: (isinstance(label, str), label))
+    plain = [label.item() if isinstance(label, np.generic) else label for label in classes]
+    part = Labels(wire, plain, as_error(error))
+    try:
+        counts = part.encode(values).sum(axis=0)
+    except ValueError as problem:
+        raise ValueError(f"y {problem}") from None
+    return Learner.of(Labels(wire, plain, part.trained, 1 / counts.clip(1)) if balance else part)
+
+
+def shifts_freely(error: Error) -> bool:
+    """Whether an error depends only on the difference between output and target."""
+    x, y = np.array([[0.25], [0.5]], np.float32), np.array([[0.5], [0.25]], np.float32)
+    return bool(np.allclose(error.slope(x, y), error.slope(x + 0.25, y + 0.25), atol=1e-4))
+
+
+def expected(outputs: np.ndarray, error: Error) -> np.ndarray:
+    """The targets that these outputs would fit perfectly, such as eˣ under the Poisson error."""
+    if error.no_inverse or shifts_freely(error):
+        return outputs
+    return np.asarray(error.request(outputs, np.zeros_like(outputs)), np.float64)
+
+
+@saveable("tables.quantity")
+@dataclass(frozen=True)
+class Quantity(Decoder):
+    cod: Annotated[Answer, Instance(Answer)]
+    mean: Annotated[float, Real(-np.inf)]
+    scale: Annotated[float, Positive()]
+    trained: Annotated[Error, Instance(Error)]
+    #: No answer is below this.
+    floor: Annotated[float | None, Real(-np.inf)] = None
+    dom = R(1)
+    name = "quantity"
+
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        values = expected(outputs, self.trained)[:, 0] * self.scale + self.mean
+        return values if self.floor is None else values.clip(self.floor)
+
+    def encode(self, answers: np.ndarray) -> np.ndarray:
+        return (_known(answers)[:, None] - self.mean) / self.scale
+
+
+def _known(answers: np.ndarray) -> np.ndarray:
+    if np.isnan(values := cells.as_numbers(answers)).any():
+        raise ValueError(f"has no value at row {np.isnan(values).argmax()}")
+    return values
+
+
+def quantity(y: Any, *, error: ErrorLike = "quadratic", name: str | None = None) -> Learner:
+    """End a regressor, so that it learns and answers in your own units.
+
+    The part in front sees the target with mean 0 and variance 1. If no target is negative, no
+    answer is either; if they are all positive, so are the answers.
+
+    Args:
+        y: The training rows' targets.
+        error: The error of the part in front. Under one such as "poisson", which is not a matter
+            of differences, the target is left as it is, and the answer is the expected value.
+        name: The target's column. By default it is the name of `y`.
+
+    Returns:
+        A learner from `R(1)` to a number in float64.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.tables.quantity([100, 300]).implement({}, [0.5])
+        250.0
+    """
+    wire, values = _answer(y, name)
+    try:
+        values, trained = _known(values), as_error(error)
+    except ValueError as problem:
+        raise ValueError(f"y {problem}") from None
+    mean, scale = (values.mean(), values.std() or 1.0) if shifts_freely(trained) else (0.0, 1.0)
+    # A small positive floor, which leaves room to extrapolate below the training rows.
+    floor = None if (low := values.min()) < 0 else min(low, max(low - np.ptp(values), low / 2))
+    return Learner.of(Quantity(wire, mean, scale, trained, floor))
