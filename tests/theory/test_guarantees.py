@@ -8,8 +8,7 @@ import pytest
 import paralearn as plr
 from paralearn import para
 from paralearn._base.activations import ACTIVATIONS
-from paralearn.theory import Bound, bounds, safe_step
-from paralearn.theory._local_bounds import SLOPES
+from paralearn.theory import Bound, bound_of, bounds, safe_step
 
 R1, R2 = plr.R(1), plr.R(2)
 DENSE, TANH = para.dense(2, 2), para.activation("tanh", R2)
@@ -31,8 +30,9 @@ DIAGRAMS = {
 
 def test_the_table_of_activations_is_right_and_tight(x64):
     x = np.linspace(-12, 12, 48001)
-    for name, (slope, bend) in SLOPES.items():
-        first = np.gradient(np.asarray(jax.jit(ACTIVATIONS[name])(x)), x)
+    for name in ACTIVATIONS:
+        slope, bend, *_ = bound_of(*para.activation(name, R1).parts.values(), None)
+        first = np.gradient(np.asarray(jax.jit(ACTIVATIONS[name].function)(x)), x)
         second = abs(np.gradient(first, x)).max()
         assert 0.999 * slope < abs(first).max() < slope + 1e-9
         assert second > 100 if bend == math.inf else 0.99 * bend - 1e-6 < second < bend + 1e-6

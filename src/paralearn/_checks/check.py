@@ -10,7 +10,6 @@ from .._base.arrays import Tree
 from .._base.exceptions import PartError
 from .._base.settings import whole_number
 from .._category.backprop import Backprop
-from .._category.gradient import Gradient
 from .._category.learn import Learner
 from .._category.para import Para
 from .._diagram import parameters, values
@@ -23,9 +22,10 @@ from .._diagram.spaces import R
 from .._diagram.values import Batches
 from .._training.model import Model
 from . import samples
-from .contents import difference
-from .probe import Fault, Probe, Rows, as_fault, watched
-from .report import WHOLE, Failure, Report, Skipped
+from .compare import difference
+from .probe import Probe, Rows, as_fault
+from .report import ALL, WHOLE, Fault, Findings, Report
+from .stand_ins import watched
 from .trials import Skip, Trials
 
 # As many as a batch of `fit`, so that a step that is safe there is safe here.
@@ -37,12 +37,26 @@ def check(f: Learner | Para | Model, X: Any = None, Y: Any = None, *, seed: int 
 
     The checks are that a part `runs`, returns the right `types` and `finite` numbers, leaves its
     `arguments` alone, has no hidden `randomness`, treats `batches` as it treats single rows, and
-    that its update is a `descent` toward its target.
+    that its update is a `descent` toward its target. Row `weights` and `buffers` are tried where
+    the part declares them.
 
     Args:
         f: A learner, a Para (checked under `Backprop()`), or a model (at its parameters).
         X, Y: Examples, as for `fit`, in place of standard normal inputs and random targets.
             A `Set` cannot be sampled, so without them the parts that read one are skipped.
+        seed: Draws the samples and the first parameter.
+
+    Returns:
+        A `theory.Report`, which is true when nothing failed and every part was tried.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> wrong = plr.Learner(
+        ...     plr.R(1), plr.R(1), lambda seed: 0.0, lambda p, a: a + p,
+        ...     update=lambda p, a, b: p + 0.1 * (a + p - b)[0],  # The sign is wrong.
+        ... )
+        >>> [failure.check for failure in plr.check(wrong).failures]
+        ['descent']
     """
     rng = np.random.default_rng(whole_number(seed, "seed"))
     if isinstance(f, Model):
@@ -52,8 +66,10 @@ def check(f: Learner | Para | Model, X: Any = None, Y: Any = None, *, seed: int 
         try:
             params = learner.init(seed)
         except PartError as error:
-            failure = Failure(error.part, "runs", f"its init: {error.problem}", {"seed": seed})
-            return Report((failure,), (Skipped(WHOLE, "all", "there is no parameter to try"),))
+            found = Findings()
+            found.fail(error.part, Fault("runs", f"its init: {error.problem}", {"seed": seed}))
+            found.skip(WHOLE, ALL, "there is no parameter to try")
+            return found.report()
     else:
         raise TypeError(f"check takes a Learner, a Para or a Model; got {f!r}")
     graph, dtype = learner.graph, parameters.precision(params)
@@ -62,21 +78,13 @@ def check(f: Learner | Para | Model, X: Any = None, Y: Any = None, *, seed: int 
     return _Survey(graph, params, dtype, rng).run(inputs, targets, seed)
 
 
-class _Survey:
+class _Survey(Findings):
     def __init__(self, graph: Graph, params: Params, dtype: Any, rng: np.random.Generator) -> None:
+        super().__init__()
         self.graph, self.params, self.dtype, self.rng = graph, params, dtype, rng
-        self.sweep = CheckedSweep(watched(graph), requests=True)
-        self.failures: dict[tuple[str, str], Failure] = {}
-        self.skipped: dict[tuple[str, str], Skipped] = {}
+        self.sweep = CheckedSweep(graph.map(watched), requests=True)
         #: Requests that random numbers cannot stand in for, by wire.
         self.asked: dict[int, Message] = {}
-
-    def fail(self, part: str, fault: Fault) -> None:
-        failure = Failure(part, fault.check, fault.problem, fault.example)
-        self.failures.setdefault((part, fault.check), failure)
-
-    def skip(self, part: str, check: str, reason: str) -> None:
-        self.skipped.setdefault((part, check), Skipped(part, check, reason))
 
     def run(self, inputs: Batches, targets: Batches | None, seed: int) -> Report:
         graph = self.graph
@@ -88,7 +96,7 @@ class _Survey:
                 if found.get(w) is None:
                     found[w] = graph.wires[w].sample(self.rng, _ROWS, self.dtype)
             if blind := [graph.wires[w] for w in node.inputs if found[w] is None]:
-                self.skip(name, "all", f"{blind[0]} cannot be sampled; pass examples as X and Y")
+                self.skip(name, ALL, f"{blind[0]} cannot be sampled; pass examples as X and Y")
                 continue
             probe = Probe(self.sweep, i, self.dtype)
             rows = Rows(tuple(found[w] for w in node.inputs), None, _ROWS)
@@ -106,7 +114,7 @@ class _Survey:
                 self._trials(name, probe, rows._replace(messages=messages))
         if trouble is not None and not self.failures:
             self.fail(*trouble)
-        return Report(tuple(self.failures.values()), tuple(self.skipped.values()))
+        return self.report()
 
     def _whole_step(self, inputs: Batches, targets: Batches | None) -> tuple[str, Fault] | None:
         """Step the whole learner. Returns what went wrong, for when no part fails alone."""
@@ -166,25 +174,33 @@ class _Survey:
         self, name: str, probe: Probe, outputs: Batches, last: bool
     ) -> tuple[Message, ...]:
         messages: list[Message] = []
-        for w, wire, output in zip(probe.node.outputs, probe.box.cod, outputs, strict=True):
+        ends = zip(probe.node.outputs, probe.box.cod, probe.errors, outputs, strict=True)
+        for w, wire, error, output in ends:
             if w in self.asked:
                 messages.append(self.asked[w])
-            elif isinstance(wire, R) and isinstance(probe.box, Gradient) and not last:
+            elif isinstance(wire, R) and probe.box.trains and not last:
                 # Its error need not be defined on a hidden wire, nor say what step is too long.
                 messages.append(Slope(wire.sample(self.rng, _ROWS, self.dtype)))
             else:
                 if not wire.numeric:
                     self.skip(name, "targets", f"only its own outputs were tried on {wire}; pass Y")
-                error = wire.reads(probe.box.error)
                 messages.append(Request(samples.target(wire, error, output, self.rng)))
         return tuple(messages)
 
     def _trials(self, name: str, probe: Probe, rows: Rows) -> None:
         params, box = self.params, probe.box
         learns = self.sweep.learns[probe.index]
-        checks = ["arguments", "randomness", "batches"]
-        # A compiled part with no numbers to train, such as dropout, has no target.
-        trains = learns and (not box.traceable or len(box.to_vector(params[probe.key or ""])))
+        every = ["arguments", "randomness", "batches"]
+        # A function with no numbers to train, such as dropout, has no target.
+        state = params.get(probe.key or "")
+        numbers = box.traceable and (box.trains or arrays.floats(state))
+        trains = learns and box.improves and (not numbers or len(box.to_vector(state)))
+        declared = {
+            "descent": trains,
+            "weights": learns and box.uses_weights,
+            "buffers": learns and box.buffer_keys,
+        }
+        first = every + [which for which, applies in declared.items() if applies]
         # A first state is often blank, and hides what the next one shows.
         for round_ in range(2 if learns else 1):
             try:
@@ -192,8 +208,9 @@ class _Survey:
             except Fault as fault:
                 self._give_up(name, fault)
                 return
-            for which in [*checks, "descent"] if trains and not round_ else checks:
-                if which == "batches" and (name, "randomness") in self.failures:
+            self.begin(name, "runs", "types", "finite", *first)
+            for which in every if round_ else first:
+                if which in ("batches", "weights") and (name, "randomness") in self.failures:
                     self.skip(name, which, "hidden randomness leaves nothing to compare")
                     continue
                 try:

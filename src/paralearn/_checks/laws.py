@@ -20,7 +20,7 @@ from .._diagram.spaces import Space
 from ..protocol import Nested
 from ..rules._rule import OneLayerWarning
 from . import samples
-from .contents import contents, difference
+from .compare import difference, record
 from .report import WHOLE, Failure, Report, Skipped
 
 Translation = Callable[[Params], Params]
@@ -48,6 +48,16 @@ def equivalent(
         steps: How many examples they learn from.
         tolerance: How far numbers may differ, relative to 1 + the largest in their array. The
             default is 3e-5 in float32 and 1e-10 in float64.
+        seed: Draws the samples and the first parameters.
+
+    Returns:
+        A `theory.Report`. A failure's `check` is "types", "implement", "update" or "request".
+
+    Examples:
+        >>> import paralearn as plr
+        >>> L, f = plr.Backprop(0.1), plr.para.scale()
+        >>> plr.equivalent(L(f >> f), L(f) >> L(f))
+        ok
     """
     for learner in (f, g):
         if not isinstance(learner, Learner):
@@ -55,20 +65,20 @@ def equivalent(
     steps = whole_number(steps, "steps", 1)
     if not (_same(f.dom, g.dom) and _same(f.cod, g.cod)):
         problem = f"one is {f.dom} -> {f.cod}, and the other {g.dom} -> {g.cod}"
-        return Report((Failure(WHOLE, "types", problem, {}),))
+        return Report((Failure(WHOLE, "types", problem, {}),), (), ((WHOLE, "types"),))
     p = f.init(seed)
     dtype = parameters.precision(p)
     if tolerance is None:
         tolerance = 3e-5 if dtype == np.float32 else 1e-10
     race = _Race(f, g, X, Y, steps, real_number(tolerance, "tolerance"), seed, dtype)
     if translate is not None:
-        return Report(race.run(p, translate(p), translate), race.skipped)
+        return race.report(race.run(p, translate(p), translate))
     q = g.init(seed)
     failures = race.run(p, q)
     numbers, others = f.to_vector(p), g.to_vector(q)
     if failures and numbers.shape == others.shape and not np.array_equal(numbers, others):
         failures = race.run(p, g.from_vector(numbers, seed))
-    return Report(failures, race.skipped)
+    return race.report(failures)
 
 
 def _same(first: Space, second: Space) -> bool:
@@ -105,6 +115,11 @@ class _Race:
             for wire in blind
         )
 
+    def report(self, failures: tuple[Failure, ...]) -> Report:
+        # The first difference ends the race, so the other functions were not tried in full.
+        checks = [each.check for each in failures] or ["implement", "update", "request"]
+        return Report(failures, self.skipped, tuple((WHOLE, x) for x in ("types", *checks)))
+
     def run(
         self, p: Params, q: Params, translate: Translation | None = None
     ) -> tuple[Failure, ...]:
@@ -128,7 +143,7 @@ class _Race:
             if change := next(filter(None, after), None):
                 changes["update"] = f"they then predict {change}"
             elif translate is not None:
-                expected, found = (contents(g.to_vector(x)) for x in (translate(p), q))
+                expected, found = (record(g.to_vector(x)) for x in (translate(p), q))
                 change = difference(expected, found, self.tolerance)
                 changes["update"] = change and f"their numbers become {change}"
             failures = tuple(
@@ -141,7 +156,7 @@ class _Race:
         return ()
 
     def _differ(self, space: Space, value: Any, other_space: Space, other: Any) -> str | None:
-        records = contents(_flat(space, value)), contents(_flat(other_space, other))
+        records = record(_flat(space, value)), record(_flat(other_space, other))
         return difference(*records, self.tolerance)
 
     def _target(self, output: Any, step: int) -> Any:
@@ -187,6 +202,16 @@ def is_functor(
     Args:
         f, g: The Paras to try; by default, two small sigmoid layers. With f alone, only the
             collapse is tried.
+        seed: Draws the samples and the first parameters.
+
+    Returns:
+        A `theory.Report`.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.para.scale()
+        >>> plr.is_functor(plr.rules.FeedbackAlignment(0.1), f, f).failures[0].part
+        'collapse'
     """
     if isinstance(rule, type) or not callable(rule):
         raise TypeError(f"is_functor takes a rule with its settings, as Backprop(); got {rule!r}")
@@ -197,25 +222,26 @@ def is_functor(
     f = whole = f.unfreeze()
     laws, skipped = {}, []
     if g is None:
-        skipped += [Skipped(law, "all", "it needs a second Para") for law in ("series", "parallel")]
+        skipped += [Skipped(law, "law", "it needs a second Para") for law in ("series", "parallel")]
     else:
         g = g.unfreeze()
         try:
             whole = f >> g
         except CompositionError as error:
             whole = f @ g
-            skipped.append(Skipped("series", "all", str(error)))
+            skipped.append(Skipped("series", "law", str(error)))
         else:
             laws["series"] = rule(whole), rule(f) >> rule(g)
         laws["parallel"] = rule(f @ g), rule(f) @ rule(g)
     with warnings.catch_warnings(action="ignore", category=OneLayerWarning):
         collapsed = rule(Para.of(_Opaque(whole, seed)))
     laws = {"collapse": (rule(whole), collapsed), **laws}
-    failures = []
+    failures, tried = [], []
     for law, (left, right) in laws.items():
         report = equivalent(left, right, translate=_same_numbers(left, right, seed), seed=seed)
         failures += [failure._replace(part=law) for failure in report.failures]
-    return Report(tuple(failures), tuple(skipped))
+        tried += [(law, check) for _, check in report.tried]
+    return Report(tuple(failures), tuple(skipped), tuple(tried))
 
 
 def _same_numbers(f: Learner, g: Learner, seed: int) -> Translation:

@@ -2,33 +2,24 @@
 
 import contextlib
 import copy
-import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from .._base import arrays
+from .._base.arrays import Array
 from .._base.exceptions import NonFiniteError, PartError
-from .._category.four_functions import FourFunctions
 from .._diagram import parameters, values
-from .._diagram.boxes import Batch, Box
+from .._diagram.boxes import Batch
 from .._diagram.checked import CheckedSweep
-from .._diagram.graph import Graph
 from .._diagram.messages import Message, Request, Slope, as_request
 from .._diagram.parameters import Params
 from .._diagram.sweep import Sweep
 from .._diagram.values import Batches
-from .contents import Contents, contents, difference
-
-
-class Fault(Exception):
-    """A check failed. Whoever knows the arguments adds them as `example`."""
-
-    def __init__(self, check: str, problem: str, example: dict[str, Any] | None = None) -> None:
-        super().__init__(check, problem)
-        self.check, self.problem, self.example = check, problem, example or {}
+from .compare import difference, record
+from .report import Fault
 
 
 def as_fault(error: Exception) -> Fault:
@@ -49,6 +40,7 @@ class Rows(NamedTuple):
     inputs: Batches
     messages: tuple[Message, ...] | None
     size: int
+    weights: Array | None = None
 
     def take(self, rows: Sequence[int]) -> "Rows":
         inputs, messages = arrays.take((self.inputs, self.messages), np.array(rows))
@@ -61,51 +53,19 @@ class Outcome(NamedTuple):
     params: Params
 
 
-def watched(graph: Graph) -> Graph:
-    """Have plain functions report changes to their arguments, which are private copies."""
-
-    def watch(box: FourFunctions, role: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(state: Any, *data: Any) -> Any:
-            def record() -> list[Contents]:
-                return [contents(box.export(state) if box.start else None), *map(contents, data)]
-
-            before, result = record(), function(state, *data)
-            for name, old, new in zip("pab", before, record(), strict=False):
-                if change := difference(old, new):
-                    raise Fault("arguments", f"its {role} changes its argument {name}: {change}")
-            return result
-
-        return call
-
-    def wrap(box: Box) -> Box:
-        if not isinstance(box, FourFunctions) or box.traceable:
-            return box
-        names = (
-            f"{n}_{role}" for n in ("one", "batch") for role in ("implement", "update", "request")
-        )
-        functions: dict[str, Any] = {
-            name: watch(box, name.removeprefix("one_"), function)
-            for name in names
-            if (function := getattr(box, name))
-        }
-        return dataclasses.replace(box, **functions)
-
-    return graph.map(wrap)
-
-
 class Probe:
     """Runs node `index` of a sweep on copies, and raises a `Fault` for whatever goes wrong."""
 
     def __init__(self, sweep: Sweep, index: int, dtype: Any) -> None:
         self.sweep, self.index, self.dtype = sweep, index, dtype
         self.node, self.key = sweep.graph.nodes[index], sweep.graph.keys[index]
-        self.box = self.node.box
+        self.box, self.errors = self.node.box, [*map(sweep.graph.error_on, self.node.outputs)]
 
-    def state(self, params: Params) -> Contents:
+    def state(self, params: Params) -> Any:
         if self.key is None:
             return {}
         state = params[self.key]
-        return contents(state if self.box.traceable else self.box.export(state))
+        return record(state if self.box.traceable else self.box.export(state))
 
     def predict(self, params: Params, rows: Rows) -> Batches:
         with self._guarded(params, rows._replace(messages=None), "predicting") as (own, copies):
@@ -122,8 +82,8 @@ class Probe:
         """A fresh trace of a step. Python's random numbers end up in it as constants."""
         graph = self.sweep.graph
         sweep = CheckedSweep(graph, requests=True, eager=False)
-        team = next((team for team in graph.couplings if self.key in team), [self.key])
-        own = {key: params[key] for key in team if key is not None}
+        keys = next((keys for keys in graph.couplings if self.key in keys), [self.key])
+        own = {key: params[key] for key in keys if key is not None}
 
         def step(own: Params, inputs: Batches, messages: Any) -> Any:
             return self._step(sweep, own, Rows(inputs, messages, rows.size))
@@ -131,7 +91,8 @@ class Probe:
         return jax.jit(step).lower(own, rows.inputs, rows.messages).as_text()
 
     def _step(self, sweep: Sweep, params: Params, rows: Rows) -> tuple[Batches, Batches, Params]:
-        node, nodes, batch = self.node, [self.index], Batch(rows.size, self.dtype, training=True)
+        node, nodes = self.node, [self.index]
+        batch = Batch(rows.size, self.dtype, training=True, weights=rows.weights)
         found = dict(zip(node.inputs, rows.inputs, strict=True))
         messages = dict(zip(node.outputs, rows.messages or (), strict=True))
         residuals = sweep.forward(nodes, params, found, batch)
@@ -150,13 +111,13 @@ class Probe:
             own = {**params, **parameters.snapshot(self.sweep.graph, params, keys)}
             copies = copy.deepcopy(rows)
 
-            def record() -> list[Contents]:
-                return [self.state(own), contents(copies.inputs), contents(copies.messages)]
+            def arguments() -> list[Any]:
+                return [self.state(own), record(copies.inputs), record(copies.messages)]
 
-            before = record()
+            before = arguments()
             with np.errstate(all="ignore"):
                 yield own, copies
-            for name, old, new in zip("pab", before, record(), strict=True):
+            for name, old, new in zip("pab", before, arguments(), strict=True):
                 if change := difference(old, new):
                     raise Fault("arguments", f"{doing} changes its argument {name}: {change}")
         except Exception as error:
@@ -174,10 +135,9 @@ class Probe:
         if rows.messages is not None:
             try:
                 outputs = self.predict(params, rows)
-                ends = zip(rows.messages, outputs, self.box.cod, strict=True)
-                asked = tuple(as_request(m, y, w, w.reads(self.box.error)) for m, y, w in ends)
+                asked = tuple(map(as_request, rows.messages, outputs, self.box.cod, self.errors))
             except (Fault, ValueError):  # There is no output, or no request, to restate it as.
                 example["messages"] = rows.messages
             else:
                 example["b"] = written(self.box.cod, arrays.to_host(asked))
-        return example
+        return example if rows.weights is None else example | {"weights": rows.weights}

@@ -10,7 +10,7 @@ from .._base.arrays import Tree
 from .._diagram import values
 from .._diagram.error import Error
 from .._diagram.graph import Graph
-from .._diagram.spaces import R, Wire
+from .._diagram.spaces import R, Space, Wire
 from .._diagram.values import Batches
 from .._training.data import read_examples, read_inputs
 
@@ -26,6 +26,21 @@ def examples(
     else:
         inputs, targets, count, *_ = read_examples(graph, X, Y, dtype)
     return arrays.take((inputs, targets), np.resize(rng.permutation(count), rows))
+
+
+def draw(
+    space: Space, given: Any, count: int, rng: np.random.Generator, dtype: Any, keyword: str
+) -> list[Any]:
+    """`count` single values of `space`: picked from `given`, if there is one, or else random."""
+    if given is not None:
+        if not len(given := list(given)):
+            raise ValueError(f"{keyword} is empty")
+        order = np.concatenate([rng.permutation(len(given)) for _ in range(0, count, len(given))])
+        return [given[i] for i in order[:count]]
+    batches = tuple(wire.sample(rng, count, dtype) for wire in space)
+    if any(batch is None for batch in batches):
+        raise ValueError(f"{space} cannot be sampled; pass some of its values as {keyword}=[...]")
+    return [values.row_of(space, batches, i) for i in range(count)]
 
 
 def target(wire: Wire, error: Error, output: Tree, rng: np.random.Generator) -> Tree:

@@ -1,21 +1,22 @@
 """The checks on one part."""
 
-import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from .._base import arrays
-from .._category.four_functions import FourFunctions
+from .._diagram.boxes import Batch
 from .._diagram.checked import CheckedSweep
 from .._diagram.error import row_sums
-from .._diagram.messages import Request, Slope
+from .._diagram.messages import Slope, as_request
 from .._diagram.parameters import Params
-from .._diagram.spaces import R
-from .contents import Contents, contents, difference, is_sealed
-from .probe import Fault, Outcome, Probe, Rows
+from .compare import SEALED, difference, record
+from .probe import Outcome, Probe, Rows
+from .report import Fault
+from .stand_ins import reference_of
 
 # A batch may sum in another order, or iterate for longer, than one row.
 _TOLERANCE = 1e-3
@@ -34,7 +35,13 @@ class Trials:
     def __init__(self, probe: Probe, params: Params, rows: Rows) -> None:
         self.probe, self.box, self.params, self.rows = probe, probe.box, params, rows
         self.singles = [rows.take([i]) for i in range(rows.size)]
-        self.steps = [probe.step(params, row) for row in self.singles]
+        try:
+            self.steps = [probe.step(params, row) for row in self.singles]
+        except Fault as fault:
+            if not self.box.buffer_keys or fault.check != "runs":
+                raise
+            # A part that keeps statistics of its rows may refuse to learn from one alone.
+            self.singles, self.steps = [rows], [probe.step(params, rows)]
         self.outputs = probe.predict(params, rows)
         self.whole = probe.step(params, rows)
 
@@ -43,7 +50,7 @@ class Trials:
 
     def arguments(self) -> None:
         # Every run of the probe has made this check already, as far as it can see.
-        if is_sealed(self.probe.state(self.params)):
+        if any(leaf is SEALED for leaf in arrays.leaves(self.probe.state(self.params))):
             raise Skip("its state holds an object that cannot be looked inside, such as a lock")
 
     def randomness(self) -> None:
@@ -52,11 +59,11 @@ class Trials:
         pairs = [*zip(self.singles, self.steps, strict=True)][:_ROWS_COMPARED]
         for rows, first in (*pairs, (self.rows, self.whole)):
             again = probe.step(params, rows)
-            predicted = [contents(probe.predict(params, rows)) for _ in range(2)]
+            predicted = [record(probe.predict(params, rows)) for _ in range(2)]
             for role, old, new in (
                 ("implement", predicted[0], predicted[1]),
-                ("implement", contents(first.outputs), contents(again.outputs)),
-                ("request", contents(first.requests), contents(again.requests)),
+                ("implement", record(first.outputs), record(again.outputs)),
+                ("request", record(first.requests), record(again.requests)),
                 ("update", probe.state(first.params), probe.state(again.params)),
             ):
                 # Threads may add in any order, which moves the last digit.
@@ -69,46 +76,40 @@ class Trials:
             raise self._fault("randomness", problem + advice, row)
 
     def batches(self) -> None:
-        plain = self._by_rows()
-        compared = list(enumerate(self.singles))[:_ROWS_COMPARED]
+        plain = self._reference()
+        compared = [(i, self.rows.take([i])) for i in range(_ROWS_COMPARED)]
 
         def agree(role: str, many: Any, one: Callable[[Rows], Any]) -> None:
             for i, row in compared:
-                own = contents(arrays.take(many, slice(i, i + 1)))
-                if change := difference(own, contents(one(row)), _TOLERANCE):
+                own = record(arrays.take(many, slice(i, i + 1)))
+                if change := difference(own, record(one(row)), _TOLERANCE):
                     problem = f"its {role} on a batch and on row {i} alone disagree: {change}"
                     raise self._fault("batches", problem, self.rows)
 
-        agree("implement", self.outputs, lambda row: plain.predict(self.params, row))
-        if not isinstance(self.box, FourFunctions) and self._varies_by_row():
-            if not self.box.traceable:
-                raise Skip("its requests are drawn at random for each row, so were not compared")
-        else:
-            agree("request", self.whole.requests, lambda row: plain.step(self.params, row).requests)
-        if isinstance(self.box, FourFunctions) and self.box.one_update and self.box.batch_update:
+        alone = plain or self.probe
+        agree("implement", self.outputs, lambda row: alone.predict(self.params, row))
+        if plain or not self._varies_by_row():
+            agree("request", self.whole.requests, lambda row: alone.step(self.params, row).requests)
+        elif not self.box.traceable:
+            raise Skip("its requests are drawn at random for each row, so were not compared")
+        if plain and plain.box != self.box:
             self._batch_update(plain)
 
-    def _by_rows(self) -> Probe:
-        """The probe of the same part without the batch functions that have one-row twins."""
-        box, graph = self.box, self.probe.sweep.graph
-        twins: dict[str, Any] = {
-            f"batch_{role}": None
-            for role in ("implement", "update", "request")
-            if isinstance(box, FourFunctions) and getattr(box, f"one_{role}")
-        }
-        if not isinstance(box, FourFunctions) or not any(getattr(box, name) for name in twins):
-            return self.probe
-        plain = dataclasses.replace(box, **twins)
-        graph = graph.map(lambda other: plain if other is box else other)
+    def _reference(self) -> Probe | None:
+        if (plain := reference_of(self.box)) is None:
+            return None
+        graph = self.probe.sweep.graph.map(lambda box: plain if box is self.box else box)
         return Probe(CheckedSweep(graph, requests=True), self.probe.index, self.probe.dtype)
 
     def _varies_by_row(self) -> bool:
         """Whether equal rows get unequal requests in training, as under dropout or sampling."""
+        if len(self.singles) == 1:
+            return True
         copies = self.probe.step(self.params, self.rows.take([0] * self.rows.size))
         shifted = arrays.take(copies.requests, np.roll(np.arange(self.rows.size), 1))
         return bool(
-            difference(contents(copies.requests), contents(shifted), _TOLERANCE / 10)
-            or difference(contents(self.whole.outputs), contents(self.outputs), _TOLERANCE)
+            difference(record(copies.requests), record(shifted), _TOLERANCE / 10)
+            or difference(record(self.whole.outputs), record(self.outputs), _TOLERANCE)
         )
 
     def _batch_update(self, plain: Probe) -> None:
@@ -120,7 +121,7 @@ class Trials:
                 raise self._fault("batches", problem, row)
         found, start = state(self.whole.params), state(self.params)
         in_turn = state(plain.step(self.params, self.rows).params)
-        pooled = (_pooled(start, alone, found, share) for share in (1 / len(alone), 1))
+        pooled = (_pooled(share, found, start, *alone) for share in (1 / len(alone), 1))
         changes = [difference(found, other, _TOLERANCE / 100) for other in (in_turn, *pooled)]
         if all(changes):
             problem = (
@@ -129,9 +130,43 @@ class Trials:
             )
             raise self._fault("batches", problem, self.rows)
 
+    def weights(self) -> None:
+        probe, params, half = self.probe, self.params, self.rows.size // 2
+        weights = np.repeat(np.array([2, 0], probe.dtype), half)
+        rows, others = (
+            some._replace(weights=weights)
+            for some in (self.rows, self.rows.take([*range(half)] * 2))
+        )
+        step, other = probe.step(params, rows), probe.step(params, others)
+
+        def learned(step: Outcome) -> Any:
+            # A host part may keep rows that it does not learn from.
+            state = probe.state(step.params) if self.box.traceable else None
+            return {"output": record(probe.predict(step.params, self.rows)), "p": state}
+
+        if change := difference(learned(step), learned(other), _TOLERANCE / 100):
+            raise self._fault("weights", f"rows of weight 0 change what it learns: {change}", rows)
+        # Where rows mix, weights change the outputs, and so the requests too.
+        mixes = difference(record(step.outputs), record(self.whole.outputs), _TOLERANCE)
+        change = difference(record(step.requests), record(self.whole.requests), _TOLERANCE)
+        if change and not mixes:
+            problem = f"weights change its requests, and must scale only its update: {change}"
+            raise self._fault("weights", problem, rows)
+
+    def buffers(self) -> None:
+        box, key = self.box, self.probe.key or ""
+        old, new = self.params[key], self.whole.params[key]
+        batch = Batch(self.rows.size, self.probe.dtype, training=True)
+        proposed = [box.next_buffers(old, self.rows.inputs, batch)]
+        if change := difference(record(new), record(box.with_buffers(new, proposed)), 1e-5):
+            problem = f"after a step, its buffers are not what its forward pass gave: {change}"
+            raise self._fault("buffers", problem, self.rows)
+        if not difference(record(old), record(box.with_buffers(old, proposed))):
+            raise Skip(f"learning from {self.rows.size} rows did not move its buffers")
+
     def descent(self) -> None:
         probe = self.probe
-        if not any(isinstance(wire, R) for wire in self.box.cod):
+        if not any(wire.numeric for wire in self.box.cod):
             raise Skip(f"there is no distance on {self.box.cod}")
         pairs = zip(self.singles, self.steps, strict=True)
         alone = np.concatenate([self._rise(row, step) for row, step in pairs])
@@ -157,16 +192,16 @@ class Trials:
         """What the step added to each row's error; to first order, where it was sent a slope."""
         outputs = (self.probe.predict(params, rows) for params in (self.params, step.params))
         total = np.zeros(rows.size)
-        for wire, message, old, new in zip(
-            self.box.cod, rows.messages or (), *outputs, strict=True
-        ):
-            if isinstance(wire, R) and isinstance(message, Slope):
-                total += row_sums(message.value * (new - old))
-            elif isinstance(wire, R) and isinstance(message, Request):
-                error = wire.reads(self.box.error)
-                total += np.asarray(
-                    error.value(new, message.value) - error.value(old, message.value)
-                )
+        ends = zip(self.box.cod, self.probe.errors, rows.messages or (), *outputs, strict=True)
+        for wire, error, message, old, new in ends:
+            if isinstance(message, Slope):
+                # In a wire's own error, the slope toward a nearby value is the way back from it.
+                back = arrays.floats(wire.reads(None).slope(old, new))
+                pairs = zip(arrays.floats(message.value), back, strict=True)
+                total -= np.asarray(sum(row_sums(slope * way) for slope, way in pairs))
+            elif wire.numeric:
+                b = as_request(message, old, wire, error)
+                total += np.asarray(error.value(new, b) - error.value(old, b))
         return total
 
 
@@ -176,13 +211,14 @@ def _trends_up(rises: np.ndarray) -> bool:
     return bool(mostly or rises.mean() > _TREND * rises.std() / math.sqrt(len(rises)))
 
 
-def _pooled(start: Contents, news: Sequence[Contents], found: Contents, share: float) -> Contents:
-    """`found`, with its floats as they would be after `share` of each row's own update."""
-    pooled = dict(found)
-    for path, old in start.items():
-        items: list[Any] = [old, *(new.get(path) for new in news)]
-        if all(isinstance(x, np.ndarray) and x.shape == old.shape for x in items) and any(
-            x.dtype.kind == "f" for x in items
-        ):
-            pooled[path] = np.asarray(old + share * sum(x - old for x in items[1:]))
-    return pooled if any(pooled.get(path) is not found.get(path) for path in start) else {}
+def _pooled(share: float, *states: Any) -> Any:
+    """From the state found, the first state and each row's: `share` of every row's own update."""
+
+    def pool(found: Any, old: Any, *news: Any) -> Any:
+        numbers = any(map(arrays.is_float, (old, *news)))
+        return old + share * sum(new - old for new in news) if numbers else found
+
+    try:
+        return jax.tree.map(pool, *states) if arrays.floats(states) else None
+    except (TypeError, ValueError):  # The states have unlike shapes.
+        return None

@@ -10,7 +10,6 @@ import numpy as np
 from .._base import arrays
 from .._base.arrays import Array, Tree
 from .._base.states import filled
-from .._category.gradient import Gradient
 from .._diagram.boxes import Batch
 from .._diagram.checked import CheckedSweep
 from .._diagram.graph import Graph
@@ -19,6 +18,7 @@ from .._diagram.sweep import Sweep
 from .._diagram.values import Batches
 from .._training.data import read_examples
 from .._training.model import Model
+from ._reading import gradient_learner, graph_of
 
 
 def angles(model: Model, X: Any, Y: Any) -> dict[str, float]:
@@ -29,9 +29,7 @@ def angles(model: Model, X: Any, Y: Any) -> dict[str, float]:
     The angle is NaN where either direction is zero, and where there is no true gradient: at or in
     front of a part that JAX cannot trace.
     """
-    if not isinstance(model, Model):
-        raise TypeError(f"angles takes a Model, as in angles(Model(f), X, Y); got {model!r}")
-    graph, params = model.learner.graph, model.params
+    graph, params = graph_of(model, "angles"), model.params
     data = read_examples(graph, X, Y, model.dtype)
     batch = Batch(data.rows, model.dtype, training=True)
     step = CheckedSweep(graph).step(params, data.inputs, data.targets, batch)
@@ -43,11 +41,11 @@ def angles(model: Model, X: Any, Y: Any) -> dict[str, float]:
             continue
         if key not in truth:
             found[key] = math.nan
-        elif isinstance(box, Gradient):
+        elif learner := gradient_learner(box):
             changes = [change.own for i, change in step.changes.items() if graph.keys[i] == key]
-            weights = state["weights"]
-            exact = box.function.tangent(weights, truth[key]["weights"])
-            found[key] = _angle(box.gradient(weights, changes), exact)
+            weights = learner.weights(state)
+            exact = learner.function.tangent(weights, learner.weights(truth[key]))
+            found[key] = _angle(learner.gradient(weights, changes), exact)
         else:
             moved = box.to_vector(state) - box.to_vector(step.params[key])
             found[key] = _angle(moved, box.to_vector(filled(state, truth[key])))

@@ -15,19 +15,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.arrays import Array, Tree
-from .._base.settings import real_number
-from .._category.gradient import Gradient
+from .._base.settings import Settings, real_number
 from .._diagram.boxes import Batch, Regroup
 from .._diagram.checked import CheckedSweep
 from .._diagram.graph import Graph
 from .._diagram.parameters import Params
 from .._training import data as reading
 from .._training.model import Model
-from ._local_bounds import Local, local_bound
+from ._known import LocalBound, bound_of
+from ._reading import gradient_learner, graph_of
 
 
 @dataclass(frozen=True)
-class Bound:
+class Bound(Settings):
     """Constants for a function, jointly in its parameter and its input, on some region.
 
     Either may be infinite; `unbounded` then names the parts that are the cause.
@@ -37,10 +37,9 @@ class Bound:
     smoothness: float
     unbounded: tuple[str, ...] = ()
 
-    def __post_init__(self) -> None:
-        for name in ("lipschitz", "smoothness"):
-            if getattr(self, name) != math.inf:
-                object.__setattr__(self, name, real_number(getattr(self, name), name))
+    def derive(self) -> dict[str, Any]:
+        given = {"lipschitz": self.lipschitz, "smoothness": self.smoothness}
+        return {name: real_number(x, name) for name, x in given.items() if x != math.inf}
 
     def then(self, other: "Bound") -> "Bound":
         """For f >> g, where g's region holds all that f gives on its own."""
@@ -87,7 +86,7 @@ class Analysis:
         given = _read_given(graph, given)
         self.inputs = [w for w in graph.inputs if inputs_vary and graph.wires[w].numeric]
         self.varying = set(self.inputs)
-        self.locals: dict[int, Local | Bound] = {}
+        self.locals: dict[int, LocalBound | Bound] = {}
         #: The parts with a kink, and those with no bound at all.
         self.kinked: list[str] = []
         self.unknown: list[str] = []
@@ -95,12 +94,11 @@ class Analysis:
             if not self.learns(i) and self.varying.isdisjoint(node.inputs):
                 continue
             self.varying.update(node.outputs)
-            local: Local | Bound | None = given.get(name)
-            if local is None and isinstance(node.box, Gradient):
-                state = params.get(graph.keys[i] or "")
-                local = local_bound(node.box.function, node.box.weights(state))
-            elif local is None and isinstance(node.box, Regroup):
-                local = Local(1.0)
+            local: LocalBound | Bound | None = given.get(name)
+            if local is None and (learner := gradient_learner(node.box)):
+                local = bound_of(learner.function, learner.weights(params.get(graph.keys[i] or "")))
+            elif isinstance(node.box, Regroup):
+                local = LocalBound(1.0)
             if local is None or local.lipschitz == math.inf:
                 self.unknown.append(name)
                 continue
@@ -137,7 +135,7 @@ def _joint(bound: Bound, x: Varying, own: int) -> Varying:
     return Varying(bound.lipschitz * reach.lipschitz, bent, reach.sources)
 
 
-def _apart(local: Local, x: Varying, own: int, size: Array, radius: float) -> Varying:
+def _apart(local: LocalBound, x: Varying, own: int, size: Array, radius: float) -> Varying:
     """The chain rule, for an input no longer than `size`."""
     gain = local.lipschitz + (local.mixed * radius if own else 0)
     lipschitz = gain * x.lipschitz
@@ -172,10 +170,8 @@ def bounds(
     The region is all (p, a) within `radius` of (the model's parameter, a row of X). `given` has
     your own bounds, by name, for parts that have none; they must hold on that region.
     """
-    if not isinstance(model, Model):
-        raise TypeError(f"bounds takes a Model, such as Model(f, params=p); got {model!r}")
+    graph, dtype, params = graph_of(model, "bounds"), model.dtype, model.params
     radius = real_number(radius, "radius")
-    graph, dtype, params = model.learner.graph, model.dtype, model.params
     inputs, rows = reading.read_inputs(graph, X, dtype)
     analysis = Analysis(graph, params, given, inputs_vary=True)
     names = tuple(n for n in graph.names if n in {*analysis.kinked, *analysis.unknown})

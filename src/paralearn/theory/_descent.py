@@ -15,20 +15,15 @@ import numpy as np
 
 from .._base import arrays
 from .._base.exceptions import blame
-from .._category.gradient import Gradient
 from .._diagram.boxes import Batch, Function, Regroup
 from .._diagram.checked import CheckedSweep
-from .._diagram.error import Error, Quadratic
 from .._diagram.graph import Graph
 from .._diagram.parameters import Params
 from .._training import data as reading
 from .._training.model import Model
-from ..errors import Logistic, Product, Scaled, Softmax
-from ..para._trace import Trace
 from ._bounds import Analysis, Bound, row_norms
-
-# The largest eigenvalue of ∂²e/∂x².
-_CURVATURES: dict[Error, float] = {Quadratic(): 1.0, Logistic(): 0.25, Softmax(): 0.5, Product(): 0}
+from ._known import curvature_of
+from ._reading import graph_of
 
 
 class SafeStep(NamedTuple):
@@ -54,9 +49,7 @@ def safe_step(
     The learner's own step size and optimiser play no part. `given` is as for `bounds`. A part
     with no bound is refused by name.
     """
-    if not isinstance(model, Model):
-        raise TypeError(f"safe_step takes a Model, such as Model(f, params=p); got {model!r}")
-    graph, dtype, params = model.learner.graph, model.dtype, model.params
+    graph, dtype, params = graph_of(model, "safe_step"), model.dtype, model.params
     data = reading.read_examples(graph, X, Y, dtype)
     analysis = Analysis(graph, params, given, inputs_vary=False)
     _refuse_unbounded(analysis, params)
@@ -108,7 +101,7 @@ def _ratio(a: float, b: float) -> float:
 def _by_part(graph: Graph, changes: dict[int, Any]) -> Params:
     uses: dict[str, list[Any]] = {}
     for i, change in changes.items():
-        uses.setdefault(str(graph.keys[i]), []).append(change)
+        uses.setdefault(str(graph.keys[i]), []).append(change.own)
     return {
         key: jax.tree.map(lambda *each: functools.reduce(operator.add, each), *found)
         for key, found in uses.items()
@@ -124,15 +117,16 @@ def _refuse_unbounded(analysis: Analysis, params: Params) -> None:
     )
     for name in analysis.unknown:
         reasons[name] = "no bound is known for it, so no step is sure to lower the error"
-        if type(graph.nodes[graph.names.index(name)].box) is Gradient:
+        if graph.nodes[graph.names.index(name)].box.backpropagates:
             reasons[name] += f"; if you know one, pass given={{{name!r}: Bound(l, s)}}"
     for i in analysis.locals:
         node, box = graph.nodes[i], graph.nodes[i].box
         if isinstance(box, Regroup):
             continue
-        if type(box) is not Gradient or (box.writes and analysis.varying & {*node.inputs}):
+        rewrites = not box.infers_input_error and analysis.varying & {*node.inputs}
+        if not (box.trains and box.backpropagates) or rewrites:
             reasons[graph.names[i]] = "it does not pass back the error's own gradient"
-        elif analysis.learns(i) and _curves(box.function, params[str(graph.keys[i])]["weights"]):
+        elif analysis.learns(i) and _curves(box.trains, params[str(graph.keys[i])]["weights"]):
             reasons[graph.names[i]] = "its parameter does not move in straight lines"
     if names := [name for name in graph.names if name in reasons]:
         more = f". There is no guarantee for {', '.join(names[1:9])} either" if names[1:] else ""
@@ -140,8 +134,8 @@ def _refuse_unbounded(analysis: Analysis, params: Params) -> None:
 
 
 def _curves(function: Function, weights: Any) -> bool:
-    if isinstance(function, Trace):
-        owners = function.body.graph.owners.items()
+    if inside := function.diagram_inside():
+        owners = inside.diagram.graph.owners.items()
         return any(_curves(cast(Function, node.box), weights[key]) for key, node in owners)
     return type(function).move is not Function.move and bool(arrays.floats(weights))
 
@@ -154,18 +148,15 @@ def _curvature(graph: Graph, wire: int) -> float:
             wires.extend(graph.nodes[i].inputs)
         elif w != wire:
             own = graph.error_on(w)
-            joined |= own != error or own not in (Quadratic(), Logistic(), Product())
+            joined |= own != error or not own.separable
     if joined:
         raise ValueError(
             "an output is joined or split from wires whose errors differ or span a whole wire; "
             "leave those wires as their parts give them"
         )
-    factor = 1.0
-    if isinstance(error, Scaled):
-        factor, error = error.factor(graph.wires[wire].size), error.base
-    if error not in _CURVATURES:
+    if (curvature := curvature_of(error, graph.wires[wire].size)) is None:
         raise ValueError(
-            f"the error {error.name!r} has no known bound on its curvature; use quadratic, "
-            "logistic, softmax or product"
+            f"the error {error.name!r} has no known bound on its curvature; use one that has, such "
+            "as quadratic, logistic or softmax, or register it with theory.curvature_of"
         )
-    return factor * _CURVATURES[error]
+    return curvature

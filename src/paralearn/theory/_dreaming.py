@@ -20,6 +20,7 @@ from .._engine.runner import Runner
 from .._training import data as reading
 from .._training.model import Model
 from ._iteration import Goal, Iteration, Limits
+from ._reading import graph_of
 
 # Ctrl-C and the check for NaN get their turn about this often. The result does not depend on it.
 _CHUNK_SECONDS = 0.2
@@ -45,13 +46,8 @@ def dream(
         bounds: `(low, high)` to clip to after each step, where each is None, a number, or an
             array in the shape of one row or of all. For several wires, a list of such pairs.
     """
-    if not isinstance(model, Model):
-        raise TypeError(f"dream takes a Model, such as Model(f, params=p); got {model!r}")
-    iterations, step = (
-        whole_number(iterations, "iterations"),
-        real_number(step, "step"),
-    )
-    graph, dtype = model.learner.graph, model.dtype
+    graph, dtype = graph_of(model, "dream"), model.dtype
+    iterations, step = whole_number(iterations, "iterations"), real_number(step, "step")
     data = reading.read_examples(graph, X, Y, dtype)
     limits = _read_bounds(graph, bounds, data.inputs)
     iterate = Iteration(graph, model.params, plain=model.explain().backend == "sweep")

@@ -16,9 +16,9 @@ from .._base.exceptions import CompositionError, blame
 from .._base.settings import whole_number
 from .._category.learn import Learner
 from .._category.wiring import identity
+from .._checks.compare import difference, read_tolerance
 from .._diagram.spaces import Space, as_space
 from .._diagram.values import pack
-from ._laws import read_tolerance, same
 from ._seams import in_parallel, in_series
 
 Pair: TypeAlias = tuple[Space, Space]
@@ -175,7 +175,7 @@ class Game:
         """Whether the profile is a best response to itself, its floats to within `tolerance`."""
         tolerance = read_tolerance(tolerance)
         return all(
-            any(same(profile[i], strategy, tolerance) for strategy in best)
+            any(not difference(profile[i], strategy, tolerance) for strategy in best)
             for i, best in enumerate(self._responses(profile, x, k))
         )
 
@@ -203,7 +203,7 @@ class Game:
             for i, best in enumerate(self._responses(profile, x, k)):
                 if not best:
                     raise ValueError(f"{self.players[i]!r} has no best response")
-                new.append(next((each for each in best if same(profile[i], each, 0)), best[0]))
+                new.append(next((x for x in best if not difference(profile[i], x)), best[0]))
             profile = tuple(new)
         return profile
 

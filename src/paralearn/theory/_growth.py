@@ -6,25 +6,26 @@ that the gradient never leaves.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from .._base.activations import ACTIVATIONS
 from .._base.arrays import Array
+from .._base.initial import draw_weights
 from .._base.settings import real_number, whole_number
+from .._category.bimonoid import Add, Copy
 from .._category.gradient import Gradient
 from .._category.layers import Activation, Dense
 from .._category.learn import Learner
-from .._category.wiring import identity
-from .._diagram.builder import Builder
+from .._diagram.boxes import Batch, Function
+from .._diagram.editor import Editor
 from .._diagram.graph import Graph, Group, Node
 from .._diagram.parameters import Params
 from .._diagram.spaces import R
 from .._training.model import Model
 from ..optimizers import SGD, Adam
-from ..para import activation, add, copy, dense
-from ..para._layers import Dropout
+from ._known import Neurons, neurons_of
+from ._reading import graph_of
 from ._transport import Change, transport
 from ._two_morphisms import TwoMorphism
 
@@ -47,7 +48,7 @@ class Unsuited(ValueError):
 
 def permute(model: Model, layer: str, order: Sequence[int]) -> Growth:
     """Reorder the neurons of a hidden dense layer: new neuron i is old neuron `order[i]`."""
-    graph = graph_of(model)
+    graph = graph_of(model, "permute")
     path = hidden_path(graph, layer)
     width = graph.nodes[path[0]].box.cod.size
     index = [whole_number(i, "a neuron's position") for i in order]
@@ -77,20 +78,26 @@ def widen(
             adds neurons whose weights are all zero, which never learn if σ(0) = 0.
         noise: For "split", the relative spread of the shares. At 0 the copies stay equal.
     """
-    graph = graph_of(model)
+    graph = graph_of(model, "widen")
     path = hidden_path(graph, layer)
-    first, last = (_function(graph.nodes[i]) for i in (path[0], path[-1]))
-    width = whole_number(width, f"the new width of {layer!r}", first.m + 1)
+    first, last = (graph.nodes[i] for i in (path[0], path[-1]))
+    n, old, m = first.box.dom.size, first.box.cod.size, last.box.cod.size
+    width = whole_number(width, f"the new width of {layer!r}", old + 1)
     noise, seed = real_number(noise, "noise"), whole_number(seed, "seed")
     if method not in ("fresh", "split", "zeros"):
         raise ValueError(f"unknown method {method!r}; use 'fresh', 'split' or 'zeros'")
+    wires, nodes = list(graph.wires), list(graph.nodes)
+    for i in path:
+        sizes = n if i == path[0] else width, m if i == path[-1] else width
+        box = replace(_learner(nodes[i]), function=_neurons(nodes[i]).resized(*sizes))
+        nodes[i], wires[nodes[i].outputs[0]] = nodes[i]._replace(box=box), R(sizes[1])
     # The width is in the seed, so that widening twice does not draw the same neurons twice.
-    rng, extra = np.random.default_rng([seed, width]), width - first.m
-    scheme = "glorot" if first.scheme == "zeros" else first.scheme
-    fresh = Dense(first.n, width, scheme).init(int(rng.integers(2**31)))["W"][:, first.m :]
-    parents = np.arange(width) % first.m
+    rng, extra = np.random.default_rng([seed, width]), width - old
+    fresh = _learner(nodes[path[0]]).function.init(draw := int(rng.integers(2**31)))["W"]
+    fresh = (fresh if fresh.any() else draw_weights(draw, (n, width), "glorot", n, width))[:, old:]
+    parents = np.arange(width) % old
     copies = np.bincount(parents)[parents]
-    spread, sums = rng.normal(0, noise, (width, last.m)), np.zeros((first.m, last.m))
+    spread, sums = rng.normal(0, noise, (width, m)), np.zeros((old, m))
     np.add.at(sums, parents, spread)
     shares = (1 + spread - sums[parents] / copies[:, None]) / copies[:, None]
 
@@ -106,14 +113,6 @@ def widen(
             new += fresh
         return np.concatenate([array, new], axis)
 
-    wires, nodes = list(graph.wires), list(graph.nodes)
-    for i in path:
-        sizes: dict[str, Any] = {"dom": R(width)}
-        if i in (path[0], path[-1]):
-            sizes = {"m" if i == path[0] else "n": width}
-        nodes[i] = _with_function(nodes[i], replace(_function(nodes[i]), **sizes))
-    for i in path[:-1]:
-        wires[nodes[i].outputs[0]] = R(width)
     target = Learner.of(replace(graph, wires=tuple(wires), nodes=tuple(nodes)).validate())
     silent = method == "zeros" and _symmetric(graph, path) and _keeps_zero(graph, path)
     return _grown(model, target, _on_neurons(graph, path, extend), silent)
@@ -126,17 +125,10 @@ def deepen(model: Model, layer: str, *, frozen: bool = False) -> Growth:
     h + tanh(h @ W + b), from W = 0 and b = 0. Its parts form the group `deeper`, numbered if that
     name is taken. It keeps the learning only while it is `frozen`.
     """
-    graph = graph_of(model)
+    graph = graph_of(model, "deepen")
     at, after = activated(graph, layer)
-    space, relu = R(graph.nodes[at].box.cod.size), _function(graph.nodes[after]).function == "relu"
-    block = dense(space.size, space.size) >> activation("relu" if relu else "tanh", space)
-    if not relu:
-        block = copy(space) >> (identity(space) @ block) >> add(space)
-    rule = replace(
-        _gradient(graph.nodes[at]), reads=_gradient(graph.nodes[after]).reads, writes=None
-    )
-    inner = block.graph.map(lambda box: replace(rule, function=box))  # type: ignore[arg-type]
-    new = _inserted(graph, inner, after, graph.nodes[at], bool(frozen))
+    space, relu = R(graph.nodes[at].box.cod.size), _neurons(graph.nodes[after]).rectifies
+    new = _inserted(graph, at, after, relu, bool(frozen))
     (key,) = new.owners.keys() - graph.owners.keys()
 
     def change(trees: Params, power: int) -> Params:
@@ -165,60 +157,54 @@ def _on_neurons(graph: Graph, path: list[int], each: Callable[..., Array]) -> Ch
     first, last = graph.names[path[0]], graph.names[path[-1]]
 
     def change(trees: Params, power: int) -> Params:
-        into, out = trees[first], trees[last]
-        return {
-            first: {"W": each(into["W"], 1, power, "in"), "b": each(into["b"], 0, power, "bias")},
-            last: {"W": each(out["W"], 0, power, "out"), "b": out["b"]},
-        }
+        into, out = dict(trees[first]), dict(trees[last])
+        into["W"], out["W"] = each(into["W"], 1, power, "in"), each(out["W"], 0, power, "out")
+        if "b" in into:
+            into["b"] = each(into["b"], 0, power, "bias")
+        return {first: into, last: out}
 
     return change
 
 
-def _inserted(graph: Graph, inner: Graph, after: int, like: Node, frozen: bool) -> Graph:
-    """`graph` with `inner` on the output of node `after`, in a group that renames no part."""
+def _inserted(graph: Graph, at: int, after: int, relu: bool, frozen: bool) -> Graph:
+    """`graph` with a layer like node `at` behind node `after`, in a group that renames no part."""
+    like, space = graph.nodes[at], R(graph.nodes[at].box.cod.size)
     taken = {piece for name in graph.names for piece in name.split("/")}
     names = ("deeper" if n == 1 else f"deeper_{n}" for n in range(1, len(taken) + 2))
     group = Group(next(name for name in names if name not in taken), like.group)
-    builder = Builder(graph.dom)
-    builder.groups = [*graph.groups, group]
-    wires = dict(zip(graph.inputs, builder.inputs, strict=True))
+    editor = Editor(replace(graph, groups=(*graph.groups, group)))
 
-    def moved(i: int) -> int:
-        return i + len(inner.nodes) if i > after else i
+    def put(function: Function, wires: Sequence[int], extra: Sequence[int] = ()) -> Sequence[int]:
+        box = replace(_learner(like), function=function, writes=None)
+        box = replace(box, reads=_learner(graph.nodes[after]).reads)
+        editor.splice(box, wires, extra, before=after + 1)
+        leader = -1 if box.stateless or frozen else like.leader
+        node = editor.nodes[-1]._replace(group=len(graph.groups), frozen=frozen, leader=leader)
+        editor.nodes[-1] = node
+        return node.outputs
 
-    for i, node in enumerate(graph.nodes):
-        inputs, outputs = tuple(wires[w] for w in node.inputs), builder.fresh(node.box.cod)
-        links = {"owner": moved(node.owner), "leader": moved(node.leader)}
-        builder.nodes.append(node._replace(inputs=inputs, outputs=outputs, **links))  # type: ignore[arg-type]
-        if i == after:
-            marked = inner.with_nodes(n._replace(frozen=frozen) for n in inner.nodes)
-            outputs = builder.graph(marked, outputs, len(graph.groups))
-            builder.nodes[i + 1 :] = [
-                n if n.box.stateless or frozen else n._replace(leader=like.leader)
-                for n in builder.nodes[i + 1 :]
-            ]
-        wires.update(zip(node.outputs, outputs, strict=True))
-    return builder.finish([wires[w] for w in graph.outputs]).validate()
-
-
-def graph_of(model: Any) -> Graph:
-    if not isinstance(model, Model):
-        raise TypeError(f"growth takes a Model, such as Model(f, params=p); got {model!r}")
-    return model.learner.graph
+    name = "relu" if relu else "tanh"
+    dense, sigma = Dense(space.size, space.size), Activation(name, space, name)
+    if relu:
+        put(sigma, put(dense, graph.nodes[after].outputs))
+    else:
+        main, branch = put(Copy(space), graph.nodes[after].outputs)
+        put(Add(space), [main], put(sigma, [], put(dense, [], [branch])))
+    return editor.finish()
 
 
-def _gradient(node: Node) -> Gradient:
-    assert isinstance(node.box, Gradient)
-    return node.box
+def _learner(node: Node) -> Gradient:
+    return cast(Gradient, node.box)
 
 
-def _function(node: Node) -> Any:
-    """A plain gradient learner's function. Other rules keep state that growth does not know."""
-    return node.box.function if type(node.box) is Gradient else None
+def _known(node: Node) -> Neurons | None:
+    """Only backpropagation grows: other rules keep state that growth does not know."""
+    one_wire = len(node.inputs) == len(node.outputs) == 1
+    return neurons_of(node.box.trains) if node.box.backpropagates and one_wire else None
 
 
-def _with_function(node: Node, function: Any) -> Node:
-    return node._replace(box=replace(_gradient(node), function=function))
+def _neurons(node: Node) -> Neurons:
+    return cast(Neurons, _known(node))
 
 
 def _dense(graph: Graph, layer: str) -> int:
@@ -231,7 +217,7 @@ def _dense(graph: Graph, layer: str) -> int:
 
 
 def _is_dense(node: Node) -> bool:
-    return isinstance(_function(node), Dense)
+    return bool((neurons := _known(node)) and neurons.affine)
 
 
 def _next(graph: Graph, i: int, layer: str) -> int:
@@ -246,7 +232,7 @@ def hidden_path(graph: Graph, layer: str) -> list[int]:
     while len(path) == 1 or not _is_dense(graph.nodes[path[-1]]):
         path.append(_next(graph, path[-1], layer))
         node = graph.nodes[path[-1]]
-        if not isinstance(_function(node), Dense | Activation | Dropout) or len(node.inputs) > 1:
+        if _known(node) is None:
             raise Unsuited(
                 f"the neurons of {layer!r} feed {graph.names[path[-1]]!r}; only activations and "
                 "dropout may lie between a layer and the next dense one, all under Backprop"
@@ -261,10 +247,7 @@ def activated(graph: Graph, layer: str) -> tuple[int, int]:
     """The nodes of a hidden dense layer and of its activation."""
     at = _dense(graph, layer)
     after = _next(graph, at, layer)
-    if (
-        not isinstance(_function(graph.nodes[after]), Activation)
-        or len(graph.nodes[after].inputs) > 1
-    ):
+    if _known(node := graph.nodes[after]) is None or not node.box.stateless:
         raise Unsuited(f"{layer!r} feeds {graph.names[after]!r}, not an activation of its own")
     _next(graph, after, layer)
     return at, after
@@ -274,16 +257,15 @@ def _symmetric(graph: Graph, path: list[int]) -> bool:
     """Whether learning is known to treat each neuron alike, and apart from the others."""
     nodes = [graph.nodes[i] for i in path]
     return all(
-        not isinstance(_function(node), Dropout)
-        and type(_gradient(node).optimizer) in (SGD, Adam)
-        and (node is nodes[0] or _gradient(node).writes is None)
+        (node.box.stateless or _is_dense(node))
+        and type(_learner(node).optimizer) in (SGD, Adam)
+        and (node is nodes[0] or node.box.infers_input_error)
         for node in nodes
     )
 
 
 def _keeps_zero(graph: Graph, path: list[int]) -> bool:
-    value = 0.0
+    values = (np.zeros((1, graph.nodes[path[0]].box.cod.size), np.float32),)
     for i in path[1:-1]:
-        sigma = _function(graph.nodes[i]).function
-        value = (ACTIVATIONS[sigma] if isinstance(sigma, str) else sigma)(value)
-    return bool(value == 0)
+        values = graph.nodes[i].box.implement(None, values, Batch(1, np.float32))
+    return not values[0].any()

@@ -23,7 +23,6 @@ from .._engine.rewrites.layered import Uneven
 from .._engine.rewrites.neurons import merge_neurons
 from .._engine.rewrites.repeats import scan_repeats
 from .._engine.rewrites.rewrite import boundary
-from ..manifolds._wires import Manifold
 
 Limits: TypeAlias = tuple[tuple[Array, Array] | None, ...]
 
@@ -212,9 +211,5 @@ def _times(step: Any, slope: Tree) -> Tree:
 def _moved(wire: Wire, x: Tree, message: Message, limits: Any, step: Any) -> Tree:
     if not arrays.floats(x):
         return as_request(message, x, wire, None)
-    error = wire.reads(None)
-    slope = _times(step, as_slope(message, x, wire, error))
-    if isinstance(wire, Manifold):  # A step may be of any length, unlike a request.
-        return wire.exp(x, wire.tangent(x, -slope))
-    x = error.request(x, slope)
+    x = wire.against(x, _times(step, as_slope(message, x, wire, wire.reads(None))))
     return x if limits is None else arrays.namespace(x).clip(x, *limits)

@@ -11,20 +11,22 @@ import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from .._base import arrays
 from .._base.registry import saveable
-from .._base.settings import whole_number
+from .._base.settings import Instance, whole_number
 from .._category.learn import Learner
+from .._checks.compare import read_tolerance
+from .._checks.report import Findings, Report
+from .._checks.samples import draw
 from .._diagram import parameters
 from .._diagram.boxes import Batch, Part
 from .._diagram.messages import Feedback, Request
 from .._diagram.spaces import Set, Space, Wire
 from .._diagram.values import Batches
-from ._laws import Counterexample, Laws, draw, read_tolerance, same
 
 
 def lens(
@@ -55,21 +57,18 @@ def lens(
 @saveable("lens.field")
 @dataclass(frozen=True)
 class Field(Part):
-    dom: Set
-    key: str | int
+    dom: Annotated[Set, Instance(Set, "a wire such as Set('house')", what="the wire of records")]
+    key: Annotated[str | int, Instance(str | int, "text or a whole number", what="a field's key")]
     cod: Wire
     name: str = "field"
     stateless = True
     learns_by = "lens"
     infers_input_error = False
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.dom, Set):
-            raise TypeError(f"records lie on a wire such as Set('house'); got {self.dom!r}")
-        if not isinstance(self.key, str | int):
-            raise TypeError(f"a field's key must be text or a whole number; got {self.key!r}")
+    def derive(self) -> dict[str, Any]:
         if not isinstance(self.cod, Wire) or not len(self.cod):
             raise TypeError(f"a field lies on one wire, such as R(3); got {self.cod!r}")
+        return {}
 
     def forward(self, state: None, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
         found = [self._get(record) for record in inputs[0]]
@@ -157,7 +156,7 @@ def check_lens(
     samples: int = 20,
     seed: int = 0,
     tolerance: float | None = None,
-) -> Laws:
+) -> Report:
     """Test GetPut, PutGet and PutPut on samples, keeping a counterexample to each that fails.
 
     `sources` are values of `f.dom` and `views` of `f.cod`; both are random where they are left
@@ -168,7 +167,7 @@ def check_lens(
     rng, dtype = np.random.default_rng(seed), parameters.precision()
     starts = draw(f.dom, sources, count, rng, dtype, "sources")
     ends = draw(f.cod, views, 2 * count, rng, dtype, "views")
-    found: dict[str, Counterexample] = {}
+    found = Findings()
     for a, b, c in zip(starts, ends[::2], ends[1::2], strict=True):
         put = f.request({}, a, b)
         sides = {
@@ -177,6 +176,5 @@ def check_lens(
             "PutPut": ({"a": a, "b": b, "b′": c}, f.request({}, put, c), f.request({}, a, c)),
         }
         for law, case in sides.items():
-            if not same(*case[1:], tolerance):
-                found.setdefault(law, Counterexample(*case))
-    return Laws(("GetPut", "PutGet", "PutPut"), found)
+            found.law(law, *case, tolerance)
+    return found.report()

@@ -6,12 +6,9 @@ error when it stands alone.
 """
 
 from .._base.exceptions import CompositionError
-from .._category.four_functions import FourFunctions
-from .._category.gradient import Gradient
 from .._category.learn import Learner
 from .._diagram.boxes import Regroup
-from ..errors import Scaled
-from ._lenses import Field
+from ._reading import gradient_learner
 
 
 def in_series(first: Learner | None, second: Learner | None) -> Learner | None:
@@ -22,11 +19,10 @@ def in_series(first: Learner | None, second: Learner | None) -> Learner | None:
     graph, count = whole.graph, len(first.graph.nodes)
     for name, node in zip(graph.names[count:], graph.nodes[count:], strict=True):
         box = node.box
-        if isinstance(box, Regroup | FourFunctions | Field) or (
-            isinstance(box, Gradient) and box.writes
-        ):
+        if isinstance(box, Regroup) or not box.infers_input_error:
             continue
-        alone = box.reads.on_input() if isinstance(box, Gradient) else None
+        learner = gradient_learner(box)
+        alone = learner and learner.reads.on_input()
         wires = list(node.inputs)
         while wires:
             i = graph.producers.get(wire := wires.pop())
@@ -34,8 +30,8 @@ def in_series(first: Learner | None, second: Learner | None) -> Learner | None:
                 wires.extend(graph.nodes[i].inputs)
             elif i is not None and i < count:
                 reads, writes = graph.error_on(wire), graph.wires[wire].reads(alone)
-                # α spans a wire as its producer declared it.
-                if reads != writes or (isinstance(reads, Scaled) and wire not in node.inputs):
+                # An error such as α's spans a wire as its producer declared it.
+                if reads != writes or not (reads.separable or wire in node.inputs):
                     raise CompositionError(
                         f"{graph.names[i]!r} reads requests in another error ({reads.name}) or "
                         f"scale than {name!r} writes them in when alone ({writes.name}); compose "

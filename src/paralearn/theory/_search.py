@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from .._base.settings import whole_number
 from .._training.model import Model
-from ._growth import Growth, Unsuited, activated, deepen, graph_of, hidden_path, widen
+from ._growth import Growth, Unsuited, activated, deepen, hidden_path, widen
+from ._reading import graph_of
 
 
 class Search(NamedTuple):
@@ -34,7 +35,7 @@ def grow(
     It trains each for `epochs`, and keeps the one with the lowest validation loss. The search
     ends when growth does not win, or nothing lowers the loss.
     """
-    graph_of(model)
+    graph_of(model, "grow")
     epochs, rounds = whole_number(epochs, "epochs", 1), whole_number(rounds, "rounds")
     if max_parameters is not None:
         whole_number(max_parameters, "max_parameters", 1)

@@ -7,9 +7,9 @@ from typing import Any
 from .._base.exceptions import CompositionError
 from .._category.learn import Learner
 from .._category.wiring import identity
+from .._checks.compare import difference
 from .._diagram.spaces import Set, Space
 from .._diagram.values import pack
-from ._laws import same
 from ._lenses import lens, require_lens
 from ._seams import in_parallel, in_series
 
@@ -109,7 +109,7 @@ class _Pullback:
         for i, (first, second) in enumerate(itertools.pairwise(self.stages)):
             gives = first.right.implement({}, states[i])
             takes = second.left.implement({}, states[i + 1])
-            if not same(gives, takes):
+            if difference(gives, takes, None):
                 raise ValueError(
                     f"the point is not in the pullback: span {i} gives {gives!r:.80}, but span "
                     f"{i + 1} is at {takes!r:.80}"

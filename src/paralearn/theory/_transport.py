@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base import arrays
 from .._base.arrays import Tree
-from .._base.states import mismatch, trained
+from .._base.states import mismatch
 from .._category.gradient import Gradient
 from .._diagram import parameters
 from .._diagram.graph import Graph
@@ -28,7 +28,7 @@ _UNKNOWN = (
 
 def transport(source: Graph, target: Graph, p: Params, change: Change) -> Params:
     """The parameter of `target` that `change` makes of p. Step counts carry over by name."""
-    keys = [key for key, node in source.owners.items() if isinstance(node.box, Gradient)]
+    keys = [key for key, node in source.owners.items() if node.box.trains]
     weights = {key: p[key]["weights"] for key in keys}
     changed = arrays.to_host(change(weights, 0))
     touched = {*changed, *(source.owners.keys() - target.owners.keys())}
@@ -43,7 +43,7 @@ def transport(source: Graph, target: Graph, p: Params, change: Change) -> Params
                 moments.setdefault(path, {}).update(zip(unit, trees, strict=True))
             else:
                 others[unit[0], path] = value
-    zeros = jax.tree.map(np.zeros_like, trained(weights))
+    zeros = {k: jax.tree.map(np.zeros_like, _trainable(source, k, w)) for k, w in weights.items()}
     for path, trees in moments.items():
         moments[path] = {**trees, **change({**zeros, **trees}, _power(path))}
 
@@ -78,10 +78,14 @@ def _units(
     """The parts that share each optimiser's state, with their weights as it sees them."""
     for key, node in graph.owners.items():
         if node.leader < 0 and key in touched:
-            yield [key], trained(weights[key])
+            yield [key], _trainable(graph, key, weights[key])
     for coupled in graph.couplings:
         if any(key in touched for key in coupled):
-            yield coupled, tuple(trained(weights[key]) for key in coupled)
+            yield coupled, tuple(_trainable(graph, key, weights[key]) for key in coupled)
+
+
+def _trainable(graph: Graph, key: str, weights: Tree) -> Tree:
+    return cast(Gradient, graph.owners[key].box).function.trainable(weights)
 
 
 def _is_moment(value: Tree, weights: Tree) -> bool:

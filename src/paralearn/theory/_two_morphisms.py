@@ -18,11 +18,13 @@ from .._base.settings import whole_number
 from .._base.states import trained
 from .._category.learn import Learner
 from .._category.para import Para
+from .._checks.compare import read_tolerance
+from .._checks.report import Findings, Report
+from .._checks.samples import draw
 from .._diagram import parameters
 from .._diagram.diagram import Diagram
 from .._diagram.parameters import Params
 from .._training.model import Model
-from ._laws import Counterexample, Laws, draw, read_tolerance, same
 from ._transport import transport
 
 _KEEPS = ("function", "learning")
@@ -159,7 +161,7 @@ class TwoMorphism:
         samples: int = 10,
         seed: int = 0,
         tolerance: float | None = None,
-    ) -> Laws:
+    ) -> Report:
         """Test the laws "I", "U" and "r", or for Paras just "I", keeping counterexamples.
 
         A learner starts from `params`, or from `init(seed)`, and learns each sample in turn; a
@@ -175,7 +177,7 @@ class TwoMorphism:
         p = parameters.in_precision(f.graph, p, dtype)
         xs = draw(f.dom, inputs, count, rng, dtype, "inputs")
         ys = draw(f.cod, targets, count, rng, dtype, "targets") if learns else [None] * count
-        found: dict[str, Counterexample] = {}
+        found = Findings()
         for a, b in zip(xs, ys, strict=True):
             q = self(p)
             sides = {"I": (g.implement(q, a), f.implement(p, a))}
@@ -186,10 +188,9 @@ class TwoMorphism:
             else:
                 following = _perturbed(f, p, rng)
             for law, (left, right) in sides.items():
-                if not same(left, right, tolerance):
-                    found.setdefault(law, Counterexample({"p": p, "a": a, "b": b}, left, right))
+                found.law(law, {"p": p, "a": a, "b": b}, left, right, tolerance)
             p = following
-        return Laws(("I", "U", "r") if learns else ("I",), found)
+        return found.report()
 
     def __repr__(self) -> str:
         return f"<TwoMorphism {self.source!r} => {self.target!r}, keeping the {self.keeps}>"
@@ -211,8 +212,10 @@ def _plain(f: Diagram, p: Params) -> Params:
 
 
 def _perturbed(f: Para, p: Params, rng: np.random.Generator) -> Params:
-    def noise(w: Any) -> Any:
-        return rng.normal(0, 0.3, np.shape(w)).astype(w.dtype)
+    def moved(box: Any, state: Any) -> Any:
+        def noise(w: Any) -> Any:
+            return rng.normal(0, 0.3, np.shape(w)).astype(w.dtype)
 
-    boxes: dict[str, Any] = {key: node.box for key, node in f.graph.owners.items()}
-    return {k: box.move(p[k], jax.tree.map(noise, trained(p[k]))) for k, box in boxes.items()}
+        return box.move(state, jax.tree.map(noise, box.trainable(state)))
+
+    return {key: moved(node.box, p[key]) for key, node in f.graph.owners.items()}
