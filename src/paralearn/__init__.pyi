@@ -13,13 +13,11 @@ from ._base.exceptions import CompositionError as CompositionError
 from ._base.exceptions import NonFiniteError as NonFiniteError
 from ._base.exceptions import PartError as PartError
 from ._category.backprop import Backprop as Backprop
-from ._category.functions import diagram as diagram
 from ._category.idag import IDAG as IDAG
 from ._category.implementation import Implementation as Implementation
 from ._category.learn import Learner as Learner
 from ._category.nnet import NNet as NNet
 from ._category.para import Para as Para
-from ._category.signals import Signal as Signal
 from ._category.wiring import Wiring as Wiring
 from ._category.wiring import identity as identity
 from ._category.wiring import permute as permute
@@ -39,5 +37,7 @@ from ._training.estimators import Regressor as Regressor
 from ._training.model import Model as Model
 from ._training.model import load as load
 from .errors import CustomError as CustomError
+from .para._functions import diagram as diagram
+from .para._signals import Signal as Signal
 
 __version__: str

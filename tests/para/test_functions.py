@@ -136,7 +136,7 @@ def test_a_model_of_every_kind_of_part_resumes_from_its_file(tmp_path):
         (lambda x: diagram(R(3))(lambda y: y + x), "belongs to another function"),
         (lambda x: diagram(R(3))(lambda y: x), "belongs to another function"),
         (lambda x: LAYER(para.dense(3, 2)(x, tie="t"), tie="t"), "cannot tie"),
-        (lambda x: identity(R(3))(x, tie="t"), "no parameter to tie"),
+        (lambda x: identity(R(3))(x, tie="t"), "it has no parameter"),
         (lambda x: L(LAYER)(para.dense(3, 2)(x)), "make the Para a learner"),
     ],
 )

@@ -5,7 +5,7 @@ loop, when something first needs it.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -23,11 +23,10 @@ from .sweep import Sweep
 from .upward import display
 
 if TYPE_CHECKING:
-    from .._category.functions import Recording
-    from .._category.signals import Signal
+    from ..para._signals import Signal
 
-#: The function under `@diagram` that is running.
-RECORDING: "ContextVar[Recording | None]" = ContextVar("recording", default=None)
+#: What calling a diagram does, given `(diagram, wires, tie)`. `@diagram` sets it while it runs.
+placing: "ContextVar[Callable[..., Signal] | None]" = ContextVar("placing", default=None)
 
 
 class _Then(NamedTuple):
@@ -119,12 +118,12 @@ class Diagram:
 
     def __call__(self, *wires: "Signal", tie: str | None = None) -> "Signal":
         """Place it on wires, in a function under `@diagram`. Calls with one `tie` share P."""
-        if (recording := RECORDING.get()) is None:
+        if (place := placing.get()) is None:
             raise TypeError(
                 f"a {type(self).__name__} is called only on the wires of a running function under "
                 "@diagram. To compute with it, use implement(p, a), or a Model's predict"
             )
-        return recording.place(self, wires, tie)
+        return place(self, wires, tie)
 
     def _kind_with(self, other: Any) -> type[Self]:
         # Bare wires belong to both categories, so they take on their neighbour's.

@@ -47,6 +47,10 @@ class Padded:
         """The same sequences, with more padding or less, so that the values have `steps` steps."""
         return Padded(_resized(self.values, steps), self.lengths)
 
+    def as_rows(self) -> Array:
+        """Every step as a row. A first step stands in for padding, as 0 may not be in the space."""
+        return _steps(masked(self.values, self.mask, self.values[:, :1]))
+
     def same_lengths(self, other: "Padded", problem: str) -> Array:
         """Which rows are as long as those of `other`.
 
@@ -103,11 +107,6 @@ def _steps(values: Array) -> Array:
     return values.reshape(-1, *values.shape[2:])
 
 
-def as_rows(batch: Padded) -> Array:
-    """Every step as a row. A row's first step fills its padding, as 0 may not be in the space."""
-    return _steps(masked(batch.values, batch.mask, batch.values[:, :1]))
-
-
 @saveable("error.stepwise")
 @dataclass(frozen=True)
 class Stepwise(Error):
@@ -125,18 +124,18 @@ class Stepwise(Error):
 
     def value(self, x: Padded, y: Padded) -> Array:  # type: ignore[override]
         target, same = self._target(x, y)
-        errors = self.base.value(as_rows(x), target).reshape(x.mask.shape)
+        errors = self.base.value(x.as_rows(), target).reshape(x.mask.shape)
         return masked(masked(errors, x.mask).sum(axis=1), same, np.nan)
 
     def slope(self, x: Padded, y: Padded) -> Padded:  # type: ignore[override]
         target, same = self._target(x, y)
-        slope = self.base.slope(as_rows(x), target).reshape(x.values.shape)
+        slope = self.base.slope(x.as_rows(), target).reshape(x.values.shape)
         if slope.dtype != jax.dtypes.float0:
             slope = masked(masked(slope, x.mask), same, np.nan)
         return Padded(slope, np.zeros(len(x), jax.dtypes.float0))
 
     def request(self, x: Padded, slope: Padded) -> Padded:  # type: ignore[override]
-        asked = self.base.request(as_rows(x), _steps(slope.values))
+        asked = self.base.request(x.as_rows(), _steps(slope.values))
         return Padded(masked(asked.reshape(x.values.shape), x.mask), x.lengths)
 
     def label_flaw(self, y: Padded) -> str | None:  # type: ignore[override]
@@ -147,7 +146,7 @@ class Stepwise(Error):
 
     def _target(self, x: Padded, y: Padded) -> tuple[Array, Array]:
         same = x.same_lengths(y, "an output has {} steps, but its target has {}")
-        return as_rows(y.resized(x.values.shape[1])), same
+        return y.resized(x.values.shape[1]).as_rows(), same
 
 
 @saveable("space.sequence")
@@ -253,7 +252,7 @@ class Seq(Wire):
     def admit(self, batch: Padded) -> Padded:
         if isinstance(self.item, R):
             return batch
-        values = self.item.admit(as_rows(batch)).reshape(batch.values.shape)
+        values = self.item.admit(batch.as_rows()).reshape(batch.values.shape)
         return Padded(masked(values, batch.mask), batch.lengths)
 
     def flaw(self, batch: Padded, missing: bool) -> str | None:

@@ -1,6 +1,7 @@
 """The stock of parametrised functions."""
 
-from ..protocol import add, bias, concatenate, copy, discard, multiply, scale, tie, zero
+from ..protocol import add, bias, copy, discard, scale, tie, zero
+from ._arithmetic import concatenate, multiply
 from ._attention import attention
 from ._batch_norm import batch_norm
 from ._cells import elman, gru

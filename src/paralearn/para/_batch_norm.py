@@ -18,12 +18,12 @@ from ..protocol import (
     Real,
     Seq,
     Tree,
-    on_steps,
     row_mean,
     saveable,
     shapes,
 )
 from ._layers import real_wire
+from ._steps import on_steps
 
 
 @saveable("para.batch_norm")

@@ -20,11 +20,11 @@ from ..protocol import (
     Whole,
     Wire,
     draw_weights,
-    on_steps,
     saveable,
     shapes,
 )
 from ._layers import real_wire
+from ._steps import on_steps
 
 
 @saveable("para.embedding")

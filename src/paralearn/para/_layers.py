@@ -17,10 +17,10 @@ from ..protocol import (
     Real,
     Seq,
     Tree,
-    on_steps,
     saveable,
     shapes,
 )
+from ._steps import on_steps
 
 
 def real_wire(space: Any, what: str) -> R:

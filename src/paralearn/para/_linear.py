@@ -27,10 +27,10 @@ from ..protocol import (
     identity,
     join,
     join_flat,
-    on_steps,
     saveable,
     shapes,
 )
+from ._steps import on_steps
 
 _SPARSE_FAN_IN = 4096
 

@@ -35,16 +35,15 @@ from .._base.settings import (
     whole_number,
 )
 from .._base.states import conform_state, consensus, filled, mismatch, shapes_of
-from .._category.arithmetic import concatenate, multiply
 from .._category.backprop import Backprop
 from .._category.bimonoid import add, bias, copy, discard, scale, zero
 from .._category.gradient import Gradient, pull_back
 from .._category.layers import Activation, Dense
 from .._category.learn import Learner
 from .._category.para import Para, tie
-from .._category.steps import on_steps
 from .._category.wiring import Wiring, identity
 from .._diagram.boxes import Batch, Box, Function, Inside, Part, Regroup
+from .._diagram.diagram import placing
 from .._diagram.editor import Editor
 from .._diagram.error import Error, row_sums
 from .._diagram.graph import Graph, Group, Node
@@ -117,7 +116,6 @@ __all__ = [
     "bias",
     "check_scheme",
     "compiled",
-    "concatenate",
     "conform_state",
     "consensus",
     "copy",
@@ -133,12 +131,11 @@ __all__ = [
     "join_flat",
     "masked",
     "mismatch",
-    "multiply",
     "namespace",
     "no_change",
-    "on_steps",
     "pack",
     "place",
+    "placing",
     "precision",
     "pull_back",
     "read_rows",

@@ -7,13 +7,21 @@ from typing import Annotated, Any
 import jax.numpy as jnp
 import numpy as np
 
-from .._base.arrays import Array, Tree, is_float, weighted
-from .._base.registry import saveable
-from .._base.settings import Instance
-from .._diagram.boxes import Batch, Function
-from .._diagram.sequences import Padded, Seq, as_rows, masked
-from .._diagram.spaces import Space
-from .._diagram.values import Batches
+from ..protocol import (
+    Array,
+    Batch,
+    Batches,
+    Function,
+    Instance,
+    Padded,
+    Seq,
+    Space,
+    Tree,
+    is_float,
+    masked,
+    saveable,
+    weighted,
+)
 
 
 @saveable("para.on_steps")
@@ -48,7 +56,7 @@ class OnSteps(Function):
         mask = inputs[0].mask
         weights = weighted(jnp.asarray(mask, batch.dtype), batch.weights).ravel()
         steps = Batch(mask.size, batch.dtype, batch.training, weights=weights)
-        return tuple(as_rows(x.resized(mask.shape[1])) for x in inputs), steps.told(self.function)
+        return tuple(x.resized(mask.shape[1]).as_rows() for x in inputs), steps.told(self.function)
 
     def init(self, seed: int) -> Tree:
         return self.function.init(seed)
@@ -70,18 +78,7 @@ class OnSteps(Function):
 
 
 def on_steps(make: Callable[[Any], Function], space: Space) -> Function:
-    """Let a layer take sequences too.
-
-    Args:
-        make: Gives the layer's box for a space.
-        space: Its input. If that holds sequences, the box is made for one step and acts on each.
-
-    Examples:
-        >>> from paralearn import R, Seq
-        >>> from paralearn.protocol import Activation, on_steps
-        >>> on_steps(lambda space: Activation("relu", space), Seq(R(3))).cod
-        Seq(R(3))
-    """
+    """The box that `make` gives for `space`; on sequences, its box for one step, on every step."""
     items = [w.item for w in space if isinstance(w, Seq)] if isinstance(space, Space) else []
     if items and len(items) < len(space):
         raise TypeError(f"either all the wires of {space} must be sequences, or none")

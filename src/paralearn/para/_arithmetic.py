@@ -9,18 +9,26 @@ from typing import Annotated, Any, TypeAlias
 import jax.numpy as jnp
 import numpy as np
 
-from .._base.arrays import Array
-from .._base.exceptions import CompositionError
-from .._base.registry import saveable
-from .._base.settings import Instance, OneOf, Real
-from .._diagram.boxes import Batch, Function
-from .._diagram.indices import Index
-from .._diagram.sequences import Seq
-from .._diagram.spaces import R, Space, Wire, as_space
-from .._diagram.values import Batches
-from .para import Para
-from .steps import on_steps
-from .wiring import identity
+from ..protocol import (
+    Array,
+    Batch,
+    Batches,
+    CompositionError,
+    Function,
+    Index,
+    Instance,
+    OneOf,
+    Para,
+    R,
+    Real,
+    Seq,
+    Space,
+    Wire,
+    as_space,
+    identity,
+    saveable,
+)
+from ._steps import on_steps
 
 Key: TypeAlias = int | slice | EllipsisType
 

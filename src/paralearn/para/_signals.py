@@ -3,19 +3,14 @@
 import functools
 import numbers
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, TypeVar, cast
 
-from .._base.exceptions import CompositionError
-from .._diagram.boxes import Function
-from .._diagram.spaces import Space
-from .arithmetic import Key, Pointwise, concatenate, sliced
-from .bimonoid import Add
-from .para import Para
-from .steps import on_steps
-from .wiring import identity
+from ..protocol import CompositionError, Function, Para, Space, add, identity
+from ._arithmetic import Key, Pointwise, concatenate, sliced
+from ._steps import on_steps
 
 if TYPE_CHECKING:
-    from .functions import Recording
+    from ._functions import Recording
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -156,7 +151,9 @@ class Signal:
                     "nothing is broadcast"
                 )
             other = identity(self.space)(other)
-        return self._wirewise(Add if name == "add" else lambda wire: Pointwise(name, wire), other)
+        if name == "add":
+            return self._wirewise(lambda wire: cast(Function, add(wire).parts["add"]), other)
+        return self._wirewise(lambda wire: Pointwise(name, wire), other)
 
     def _wirewise(self, make: Callable[[Any], Function], *others: "Signal") -> "Signal":
         operands = zip(*(signal._each() for signal in (self, *others)), strict=True)

@@ -11,15 +11,23 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .._base.exceptions import CompositionError
-from .._diagram.boxes import Part
-from .._diagram.builder import Misfit, stretches
-from .._diagram.diagram import RECORDING, Diagram
-from .._diagram.spaces import Space, Wire, as_space
-from .bimonoid import copy
-from .para import Para
-from .signals import Signal
-from .wiring import Wiring
+from ..protocol import (
+    CompositionError,
+    Gradient,
+    Graph,
+    Learner,
+    Para,
+    Part,
+    Space,
+    Wire,
+    Wiring,
+    as_space,
+    copy,
+    identity,
+    mismatch,
+    placing,
+)
+from ._signals import Signal
 
 
 class Line(NamedTuple):
@@ -32,7 +40,7 @@ class Line(NamedTuple):
     def running() -> "Line":
         frame = inspect.currentframe()
         assert frame is not None
-        ours = "paralearn._category.", "paralearn._diagram.", "contextlib"
+        ours = "paralearn.para.", "paralearn._diagram.", "contextlib"
         while frame.f_back and frame.f_globals.get("__name__", "").startswith(ours):
             frame = frame.f_back
         return Line(frame.f_code.co_filename, frame.f_lineno)
@@ -43,7 +51,7 @@ class Line(NamedTuple):
 
 
 class Call(NamedTuple):
-    diagram: Diagram
+    diagram: Para | Learner
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     tie: str | None
@@ -85,15 +93,15 @@ class Recording:
             )
         return given
 
-    def place(self, diagram: Diagram, wires: Sequence[Any], tie: str | None) -> Signal:
+    def place(self, diagram: Para | Learner, wires: Sequence[Any], tie: str | None) -> Signal:
         """Record one call, and return its outputs."""
         with self.located():
             inputs = self.gather(wires)
             if tie is not None and not isinstance(tie, str):
                 raise TypeError(f"tie is a word that the tied calls share; got {tie!r}")
             try:
-                stretches(inputs.space.wires, diagram.dom.wires)
-            except Misfit:
+                identity(inputs.space).then(identity(diagram.dom))
+            except CompositionError:
                 first = next(iter(diagram.parts), "a bare wire")
                 problem = f"{first!r} takes {diagram.dom}, but it is called on {inputs.space}"
                 raise CompositionError(problem) from None
@@ -118,34 +126,46 @@ class Recording:
             with self.located(call.line):
                 given = (next(copies[w]) for w in call.inputs)
                 share(call.outputs, wiring.add(call.diagram, *given))
-        return self._tie(wiring.finish(*(next(copies[w]) for w in outputs._wires)))
+        whole = wiring.finish(*(next(copies[w]) for w in outputs._wires))
+        return whole.of(self._tied(whole.graph))
 
-    def _tie(self, whole: Any) -> Any:
-        stateful = iter(i for i, node in enumerate(whole.graph.nodes) if not node.box.stateless)
-        firsts: dict[str, list[int]] = {}
+    def _tied(self, graph: Graph) -> Graph:
+        """The graph, in which calls that share a word use the parameters of the first."""
+        places = {key: i for i, key in reversed(list(enumerate(graph.keys)))}
+        keys = iter(graph.owners)
+        firsts: dict[str, list[str]] = {}
+        owners: dict[str, int] = {}
         for call in self.calls:
-            own = [next(stateful) for node in call.diagram.graph.nodes if not node.box.stateless]
-            if call.tie is None:
-                continue
-            with self.located(call.line):
-                if not own:
-                    raise ValueError(f"this call has no parameter to tie to {call.tie!r}")
-                if (first := firsts.setdefault(call.tie, own)) is not own:
-                    whole = Para._tied(whole, [first, own])
-                    _refuse_untieable(whole, own)
-        return whole
+            own = [next(keys) for _ in call.diagram.graph.owners]
+            if call.tie is not None:
+                with self.located(call.line):
+                    first = firsts.setdefault(call.tie, own)
+                    if not own or len(own) != len(first):
+                        count = (
+                            f"{len(own)} parameters, not {len(first)}" if own else "no parameter"
+                        )
+                        raise ValueError(f"cannot tie this call to {call.tie!r}: it has {count}")
+                    for key, other in zip(first, own, strict=True):
+                        if key != other:
+                            _check_tie(graph, key, other)
+                            owners[other] = places[key]
+        pairs = zip(graph.nodes, graph.keys, strict=True)
+        return graph.with_nodes(n._replace(owner=owners[k]) if k in owners else n for n, k in pairs)
 
 
-def _refuse_untieable(whole: Diagram, nodes: Sequence[int]) -> None:
-    """Learners share a state only if they are one part, which can combine its uses' changes."""
-    graph = whole.graph
-    for i in nodes:
-        box, owner = graph.nodes[i].box, graph.owners[str(graph.keys[i])].box
-        if isinstance(box, Part) and (box != owner or type(box).apply is Part.apply):
-            raise TypeError(
-                f"cannot tie {graph.names[i]!r}: among learners, only calls of one gradient "
-                "learner can be tied. Tie Paras, and then apply the rule"
-            )
+def _check_tie(graph: Graph, key: str, other: str) -> None:
+    first, second = graph.owners[key], graph.owners[other]
+    pair = f"cannot tie {key!r} and {other!r}"
+    if first.frozen != second.frozen:
+        raise ValueError(f"{pair}: only one of them is frozen")
+    if not isinstance(first.box, Part):
+        if problem := mismatch(second.box.template(), first.box.template()):
+            raise ValueError(f"{pair}: the second's parameter {problem}")
+    elif first.box != second.box or not isinstance(first.box, Gradient):
+        raise TypeError(
+            f"{pair}: among learners, only calls of one gradient learner can be tied. "
+            "Tie Paras, and then apply the rule"
+        )
 
 
 def diagram(*spaces: Space) -> Callable[[Callable[..., Any]], Any]:
@@ -185,11 +205,11 @@ def diagram(*spaces: Space) -> Callable[[Callable[..., Any]], Any]:
         except TypeError as problem:
             need = f"@diagram needs one space for each argument of {recording.name!r}"
             raise TypeError(f"{need}; with {len(spaces)}, {problem}\n  at {start}") from None
-        token = RECORDING.set(recording)
+        token = placing.set(recording.place)
         try:
             result = function(*arguments)
         finally:
-            RECORDING.reset(token)
+            placing.reset(token)
         with recording.located(start):
             outputs = recording.gather(result, f"{recording.name!r} must return wires")
         return recording.write(recording.gather(arguments), outputs, start)
