@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier, SGDRegressor
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -73,6 +74,19 @@ def test_missing_values_are_accepted_where_the_estimator_accepts_them():
     np.testing.assert_allclose(model.predict(x)[:5], Y[:5], atol=1e-6)
     with pytest.raises(ValueError, match="X has NaN"):
         plr.Model(from_sklearn(Ridge(), 3, 2)).fit(x, Y)
+
+
+def test_missing_values_reach_an_imputer_in_a_pipeline():
+    x, pipeline = np.where(X > 1, np.nan, WIDE_X), make_pipeline(SimpleImputer(), Ridge())
+    model = plr.Model(from_sklearn(pipeline, 3, 2)).fit(x, Y, batch_size=128)
+    np.testing.assert_allclose(model.predict(x), pipeline.fit(x, WIDE_Y).predict(x), atol=1e-5)
+
+
+def test_a_classifier_that_refuses_gaps_between_classes_is_given_none(tmp_path):
+    estimator = pytest.importorskip("xgboost").XGBClassifier(n_estimators=3, n_jobs=1)
+    labels, f = np.where(X[:, 0] > 0, 3, 1), from_sklearn(estimator, 3, 4)
+    plr.Model(f).fit(X, labels, batch_size=128).save(tmp_path / "model")
+    np.testing.assert_array_equal(plr.load(tmp_path / "model", f).predict(X).argmax(1), labels)
 
 
 @pytest.mark.parametrize(

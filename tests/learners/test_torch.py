@@ -1,4 +1,5 @@
 import copy
+import pickle
 import sys
 
 import jax
@@ -6,10 +7,11 @@ import numpy as np
 import pytest
 
 import paralearn as plr
-from paralearn.learners import from_torch
+from paralearn.learners import from_torch, to_module
 from paralearn.para import dense
 
 torch = pytest.importorskip("torch")
+checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
 nn, R = torch.nn, plr.R
 X = np.random.default_rng(0).standard_normal((32, 3)).astype(np.float32)
 Y = np.tanh(X[:, :2] + X[:, 2:])
@@ -98,6 +100,72 @@ def test_dropout_draws_from_the_state_so_saving_resumes_exactly(tmp_path):
     other = from_torch(network(nn.Dropout(0.5), nn.LayerNorm(4)), R(3), R(2))
     with pytest.raises(ValueError, match="part 'torch' is unusable"):
         plr.load(tmp_path / "model", other)
+
+
+def sgd(weights):
+    return torch.optim.SGD(weights, 0.3)
+
+
+def assert_trains_as_its_own(module):
+    model = plr.Model(from_torch(module, R(3), R(2), optimizer=sgd))
+    model.fit(X, Y, batch_size=8, shuffle=False)
+    modes = [layer.training for layer in module.modules()]
+    expected = train(module, sgd(module.parameters()), quadratic)
+    np.testing.assert_allclose(model.predict(X), expected, atol=1e-5)
+    back = to_module(model)
+    torch.testing.assert_close(back.state_dict(), module.state_dict())
+    assert [layer.training for layer in back.modules()] == modes
+    return back
+
+
+def test_a_submodule_left_in_evaluation_mode_stays_there():
+    back = assert_trains_as_its_own(network(nn.BatchNorm1d(4).eval(), nn.Dropout().eval()))
+    assert not back[1].running_mean.any()
+
+
+class Checkpointed(nn.Module):
+    def __init__(self, reentrant):
+        super().__init__()
+        self.inner, self.reentrant = nn.Sequential(nn.Linear(4, 4), nn.Tanh()), reentrant
+
+    def forward(self, x):
+        return checkpoint(self.inner, x, use_reentrant=self.reentrant)
+
+
+@pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_recomputes_with_the_models_own_weights(reentrant):
+    f = from_torch(network(Checkpointed(reentrant)), R(3), R(2), optimizer=sgd)
+    first, second = (plr.Model(f).fit(X, Y, batch_size=8).predict(X) for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    assert_trains_as_its_own(network(Checkpointed(reentrant)))
+
+
+def test_the_module_comes_back_with_its_statistics_and_its_ties():
+    module = network(nn.BatchNorm1d(4), nn.Linear(4, 4), nn.Linear(4, 4))
+    module[3].weight = module[2].weight
+    back = assert_trains_as_its_own(module)
+    assert back[3].weight is back[2].weight
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_an_embedding_reads_an_index_wire(sparse):
+    layer, rows = nn.Embedding(4, 2, sparse=sparse), np.array([1, 3])
+    f = from_torch(layer, plr.Index(4), R(2), optimizer=lambda w: torch.optim.SGD(w, 2.0))
+    expected = layer.weight.detach().numpy().copy()
+    expected[rows] = Y[:2]
+    np.testing.assert_allclose(plr.Model(f).fit(rows, Y[:2]).predict(range(4)), expected, atol=1e-6)
+    assert f.request(f.init(), 3, [0, 0]) == 3
+
+
+def test_a_pickle_names_no_private_module_and_keeps_the_first_state():
+    model = plr.Model(from_torch(network(), R(3), R(2)))
+    first = model.predict(X)
+    data = pickle.dumps(model.fit(X, Y))
+    assert b"paralearn." not in data
+    copied = pickle.loads(data)
+    np.testing.assert_array_equal(plr.Model(copied.learner).predict(X), first)
+    np.testing.assert_array_equal(copied.fit(X, Y).predict(X), model.fit(X, Y).predict(X))
 
 
 def test_bad_input_is_named(monkeypatch):

@@ -4,7 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._black_box import black_box
-from ._jax_modules import from_equinox, from_flax
+from ._equinox import from_equinox
+from ._flax import from_flax
+from ._modules import to_module
 from ._sklearn import from_sklearn
 from ._solver import solver
 from ._torch import from_torch
@@ -21,6 +23,7 @@ __all__ = [
     "from_sklearn",
     "from_torch",
     "solver",
+    "to_module",
     "trees",
 ]
 

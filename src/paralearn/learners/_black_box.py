@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import numpy as np
@@ -18,17 +18,20 @@ from ..protocol import (
     Feedback,
     Learner,
     Message,
+    Positive,
     Space,
     Tree,
+    Whole,
     as_error,
     as_space,
     fixed_array,
     precision,
     saveable,
+    weighted,
     whole_number,
 )
 from ._sampling import directions, sampled_messages, scores
-from ._support import Unchanging, call_on_rows, positive, read_array, read_fields, sealed
+from ._support import Unchanging, call_on_rows, read_array, read_fields, sealed
 
 # Each step of evolution costs many calls, so it is far longer than backpropagation's usual one.
 USUAL_STEP = 0.03
@@ -44,19 +47,20 @@ class BlackBox(Unchanging):
     function: Callable[..., Any]
     dom: Space
     cod: Space
-    pairs: int
-    sigma: float
+    pairs: Annotated[int, Whole(1, what="a black box's pairs")]
+    sigma: Annotated[float, Positive(what="a black box's sigma")]
     error: Error | None = None
     accepts_missing: bool = False
     name: str = "black_box"
+    learns_by = "sampled requests"
+    uses_weights = True
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         if not callable(self.function):
             raise TypeError(f"a black box needs a function on rows; got {self.function!r}")
         if not len(as_space(self.dom, "dom")):
             raise ValueError("a black box needs an input wire, from which it reads the rows")
-        whole_number(self.pairs, "a black box's pairs", 1)
-        positive(self.sigma, "a black box's sigma")
+        return {}
 
     def init(self, seed: int) -> State:
         return {"seed": seed, "steps": 0}
@@ -96,15 +100,16 @@ class Evolving(BlackBox):
     """A black box with `weights`, learned by evolution strategies (Salimans et al., 2017)."""
 
     start: np.ndarray
-    params_sigma: float
+    params_sigma: Annotated[float, Positive(what="a black box's params_sigma")]
     step: StepSize | None
     optimizer: Optimizer
+    learns_by = "evolution strategies"
+    uses_weights = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        positive(self.params_sigma, "a black box's params_sigma")
+    def derive(self) -> dict[str, Any]:
         if not self.start.size:
             raise ValueError("a black box's params are empty; leave them out")
+        return super().derive()
 
     def init(self, seed: int) -> State:
         return self.from_vector(super().init(seed), self.start.astype(precision()))
@@ -130,7 +135,8 @@ class Evolving(BlackBox):
 
         def error_at(nudge: np.ndarray) -> float:
             trial = weights + nudge.reshape(weights.shape).astype(weights.dtype)
-            return scores(self.forward({"weights": trial}, residual, batch)[0], feedback).mean()
+            errors = scores(self.forward({"weights": trial}, residual, batch)[0], feedback)
+            return weighted(errors[0], feedback.weights).mean()
 
         rng = np.random.default_rng([state["seed"], state["steps"], 1])
         vectors, readout = directions(rng, self.pairs, weights.size)
@@ -147,9 +153,6 @@ class Evolving(BlackBox):
             return weights + delta, optimizer
 
         return jax.jit(descend)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if key != "_descend"}
 
     def export(self, state: State) -> Any:
         return {**state, "optimizer": jax.tree.leaves(state["optimizer"])}

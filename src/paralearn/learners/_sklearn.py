@@ -1,17 +1,29 @@
 """A scikit-learn estimator as a learner: by `partial_fit`, or refitted on a bounded buffer."""
 
 import copy
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from ..errors import Softmax
-from ..protocol import Batch, Batches, Feedback, Learner, Message, R, saveable, whole_number
+from ..protocol import (
+    Batch,
+    Batches,
+    Feedback,
+    Learner,
+    Message,
+    Positive,
+    R,
+    Whole,
+    saveable,
+    whole_number,
+)
 from ._fitted import from_data, to_data
 from ._sampling import sampled_messages
-from ._support import Unchanging, positive, read_array, read_fields, sealed, small_start
+from ._support import Unchanging, read_array, read_fields, sealed, small_start
 
 BUFFER = 4096
 # Fewer rows than this are too few for many estimators, such as nearest neighbours.
@@ -22,30 +34,66 @@ LEAST_CHANCE = 1e-6
 State = dict[str, Any]
 
 
+def _reads_nan(estimator: Any) -> bool:
+    """Whether it, or an estimator inside it such as an imputer, takes NaN for a missing value."""
+    from sklearn.base import BaseEstimator
+
+    inside = (one for one in estimator.get_params().values() if isinstance(one, BaseEstimator))
+    tagged = (estimator, *inside)
+    return any(one.__sklearn_tags__().input_tags.allow_nan for one in tagged)
+
+
+def _weight_keywords(estimator: Any, method: str) -> list[str] | None:
+    """The keywords that bring row weights to all that it fits, or None if some step takes none."""
+    if not hasattr(estimator, "steps"):
+        taken = inspect.signature(getattr(estimator, method)).parameters
+        return ["sample_weight"] if "sample_weight" in taken else None
+    keywords = []
+    for name, step in estimator.steps:
+        if step not in (None, "passthrough") and step.__sklearn_tags__().requires_fit:
+            if (own := _weight_keywords(step, method)) is None:
+                return None
+            keywords += [f"{name}__{keyword}" for keyword in own]
+    return keywords
+
+
 @saveable("learners.sklearn")
 @dataclass(frozen=True, eq=False)
 class Estimator(Unchanging):
     """Its state holds the `fitted` estimators: one, or one per output, or none yet."""
 
     estimator: Any
-    n: int
+    n: Annotated[int, Whole(1, what="n")]
     m: int
-    pairs: int
-    sigma: float
+    pairs: Annotated[int, Whole(1, what="pairs")]
+    sigma: Annotated[float, Positive(what="sigma")]
     name: str = "sklearn"
+    learns_by = "partial_fit"
+    _method = "partial_fit"
 
-    def __post_init__(self) -> None:
-        tags = self.estimator.__sklearn_tags__()
-        if tags.estimator_type not in ("regressor", "classifier"):
+    def derive(self) -> dict[str, Any]:
+        kind = self.estimator.__sklearn_tags__().estimator_type
+        if kind not in ("regressor", "classifier"):
             raise TypeError(f"from_sklearn takes a regressor or classifier; got {self.estimator!r}")
-        classifies = tags.estimator_type == "classifier"
-        whole_number(self.pairs, "pairs", 1)
-        positive(self.sigma, "sigma")
+        classifies = kind == "classifier"
         m = whole_number(self.m, "a classifier's classes" if classifies else "m", 1 + classifies)
-        object.__setattr__(self, "dom", R(whole_number(self.n, "n", 1)))
-        object.__setattr__(self, "cod", R(m))
-        object.__setattr__(self, "error", Softmax() if classifies else None)
-        object.__setattr__(self, "accepts_missing", tags.input_tags.allow_nan)
+        return {
+            "dom": R(self.n),
+            "cod": R(m),
+            "error": Softmax() if classifies else None,
+            "accepts_missing": _reads_nan(self.estimator),
+            "uses_weights": _weight_keywords(self.estimator, self._method) is not None,
+        }
+
+    def _teach(
+        self, one: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray, **more: Any
+    ) -> None:
+        if (weights != 1).any():
+            keywords = _weight_keywords(one, self._method)
+            if keywords is None:  # Only a state from another estimator's file can ask this.
+                raise ValueError("its estimator cannot honour the weights of its rows")
+            more |= {keyword: weights.copy() for keyword in keywords}
+        getattr(one, self._method)(x.copy(), y, **more)
 
     def init(self, seed: int) -> State:
         return {"fitted": (), "seed": seed, "steps": 0}
@@ -73,10 +121,11 @@ class Estimator(Unchanging):
         if not self.error:
             return np.column_stack([one.predict(np.array(x, np.float64)) for one in fitted])
         one, x, chances = fitted[0], np.array(x, np.float64), np.zeros((len(x), self.m))
+        classes = state.get("classes", np.arange(self.m))
         if hasattr(one, "predict_proba"):
-            chances[:, one.classes_] = one.predict_proba(x)
+            chances[:, classes[one.classes_]] = one.predict_proba(x)
         else:
-            chances[np.arange(len(x)), one.predict(x)] = 1
+            chances[np.arange(len(x)), classes[one.predict(x)]] = 1
         return np.log(np.maximum(chances, LEAST_CHANCE))
 
     def forward(self, state: State, inputs: Batches, batch: Batch) -> tuple[Batches, Batches]:
@@ -98,14 +147,18 @@ class Estimator(Unchanging):
             )
         if feedback.wants_update:
             x, requests = (np.array(a, np.float64) for a in (residual[0], feedback.requests[0]))
-            new.update(self._learn(state, x, requests))
+            weights = np.ones(len(x)) if feedback.weights is None else np.float64(feedback.weights)
+            if (counted := weights > 0).any():
+                new.update(self._learn(state, x[counted], requests[counted], weights[counted]))
         return new, messages
 
-    def _learn(self, state: State, x: np.ndarray, requests: np.ndarray) -> State:
+    def _learn(
+        self, state: State, x: np.ndarray, requests: np.ndarray, weights: np.ndarray
+    ) -> State:
         fitted = copy.deepcopy(state["fitted"]) or self._fresh(state["seed"])
         classes = {"classes": np.arange(self.m)} if self.error else {}
         for one, y in zip(fitted, self._targets(requests, len(fitted)), strict=True):
-            one.partial_fit(x.copy(), y, **classes)
+            self._teach(one, x, y, weights, **classes)
         return {"fitted": tuple(fitted)}
 
     def export(self, state: State) -> Any:
@@ -122,7 +175,7 @@ class Estimator(Unchanging):
         if fitted == ():
             return state
         rng, rows = np.random.default_rng(0), max(4 * FIRST_ROWS, self.m)
-        dummy = rng.random((rows, self.n)), np.eye(self.m)[np.arange(rows) % self.m]
+        dummy = rng.random((rows, self.n)), np.eye(self.m)[np.arange(rows) % self.m], np.ones(rows)
         return {
             **state,
             "fitted": from_data(fitted, self._learn(state, *dummy)["fitted"], "fitted"),
@@ -134,43 +187,64 @@ class Estimator(Unchanging):
 class Refitted(Estimator):
     """Its state also holds the `rows` that it was fitted to, and batches `waiting` to join them.
 
+    A row is an input, a request and a weight, end to end.
     Only these are saved, and loading fits the estimator again.
     """
 
-    buffer: int
-    every: int | None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        whole_number(self.buffer, "buffer", 1)
-        if self.every is not None:
-            whole_number(self.every, "every", 1)
+    buffer: Annotated[int, Whole(1, what="buffer")]
+    every: Annotated[int | None, Whole(1, what="every")]
+    learns_by = "refitting"
+    _method = "fit"
 
     def init(self, seed: int) -> State:
-        return {**super().init(seed), "rows": sealed(np.zeros((0, self.n + self.m))), "waiting": ()}
+        return {
+            **super().init(seed),
+            **self._fit(np.zeros((0, self.n + self.m + 1)), seed),
+            "waiting": (),
+        }
 
-    def _learn(self, state: State, x: np.ndarray, requests: np.ndarray) -> State:
-        waiting = (*state["waiting"], sealed(np.hstack([x, requests])))
+    def upgrade(self, state: State) -> State:
+        rows, *waiting = map(self._with_weights, (state["rows"], *state["waiting"]))
+        return {**state, "rows": rows, "waiting": tuple(waiting)}
+
+    def _with_weights(self, rows: Any) -> np.ndarray:
+        """Rows from a file. Version 0.1.0 kept no weights."""
+        if isinstance(rows, np.ndarray) and rows.shape[1:] == (self.n + self.m,):
+            rows = np.column_stack([rows, np.ones(len(rows))])
+        return read_array(rows, "the buffer", (None, self.n + self.m + 1), float, missing=True)
+
+    def _learn(
+        self, state: State, x: np.ndarray, requests: np.ndarray, weights: np.ndarray
+    ) -> State:
+        waiting = (*state["waiting"], sealed(np.column_stack([x, requests, weights])))
         if sum(map(len, waiting)) < (self.every or max(FIRST_ROWS, len(state["rows"]) // 4)):
             return {"waiting": waiting}
-        rows = sealed(np.vstack([state["rows"], *waiting])[-self.buffer :])
-        return {"fitted": self._fit(rows, state["seed"]), "rows": rows, "waiting": ()}
+        rows = np.vstack([state["rows"], *waiting])[-self.buffer :]
+        return {**self._fit(rows, state["seed"]), "waiting": ()}
 
-    def _fit(self, rows: np.ndarray, seed: int) -> tuple[Any, ...]:
+    def _fit(self, rows: np.ndarray, seed: int) -> State:
+        """The `rows`, what is `fitted` to them, and the `classes` that its labels stand for."""
         from sklearn.dummy import DummyClassifier
 
-        if not len(rows):
-            return ()
-        fitted = self._fresh(seed)
-        targets = self._targets(rows[:, self.n :], len(fitted))
-        if self.error and np.ptp(targets[0]) == 0:  # Most classifiers refuse a single class.
+        x, requests, weights = rows[:, : self.n], rows[:, self.n : -1], rows[:, -1]
+        fitted, classes = self._fresh(seed) if len(rows) else [], np.arange(self.m)
+        targets = self._targets(requests, len(fitted)) if fitted else []
+        seen = np.unique(targets) if self.error else classes
+        if self.error and len(seen) == 1:  # Most classifiers refuse a single class.
             fitted = [DummyClassifier()]
         for one, y in zip(fitted, targets, strict=True):
-            one.fit(rows[:, : self.n].copy(), y)
-        return tuple(fitted)
+            try:
+                self._teach(one, x, y, weights)
+            except ValueError:
+                if seen[-1] < len(seen):
+                    raise
+                # Some, such as XGBoost's, refuse a gap where a rare class has not yet come.
+                self._teach(one, x, np.searchsorted(seen, y), weights)
+                classes = seen
+        return {"rows": sealed(rows), "fitted": tuple(fitted), "classes": sealed(classes)}
 
     def export(self, state: State) -> Any:
-        data = {key: value for key, value in state.items() if key != "fitted"}
+        data = {key: value for key, value in state.items() if key not in ("fitted", "classes")}
         data["waiting"] = np.vstack([state["rows"][:0], *state["waiting"]])
         probe = state["rows"][:256, : self.n] + 0.01
         if len(probe):
@@ -181,15 +255,11 @@ class Refitted(Estimator):
 
     def restore(self, data: Any) -> State:
         rows, waiting, seed, steps = read_fields(data, "rows", "waiting", "seed", "steps")
-        rows, waiting = (
-            read_array(array, "the buffer", (None, self.n + self.m), np.float64, missing=True)
-            for array in (rows, waiting)
-        )
+        waiting = self._with_weights(waiting)
         return {
-            "fitted": self._fit(rows, whole_number(seed, "the seed")),
+            **self._fit(self._with_weights(rows), whole_number(seed, "the seed")),
             "seed": seed,
             "steps": whole_number(steps, "the steps"),
-            "rows": rows,
             "waiting": (waiting,) if len(waiting) else (),
         }
 
@@ -210,11 +280,32 @@ def from_sklearn(
     A regressor is fitted to the requests on its output. A classifier gives the logarithms of its
     m classes' probabilities, reads the softmax error, and is fitted to the class most requested.
 
+    Row weights reach it as `sample_weight`. They are refused if it, or any step of a pipeline that
+    learns, does not take that.
+
     Args:
+        estimator: It may be a pipeline. It is cloned, and never changed.
+        n, m: The numbers of inputs, and of outputs or classes.
         buffer: Refit on this many of the latest rows. By default an estimator learns by
             `partial_fit` if it has that, and otherwise keeps 4,096 rows.
         every: New rows between refits. By default a quarter of those held, and at least 16.
         pairs, sigma: For its requests, as in `black_box`.
+        name: The part's name.
+
+    Returns:
+        A learner whose state holds the estimators in `"fitted"`.
+
+    Raises:
+        TypeError: It is not an instance of a regressor or a classifier.
+        ValueError: It is fitted already.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> from sklearn.linear_model import LinearRegression
+        >>> x = np.arange(16.0)[:, None]
+        >>> model = plr.Model(plr.learners.from_sklearn(LinearRegression(), 1, 1)).fit(x, 2 * x)
+        >>> model.predict([[50]]).round()
+        array([[100.]], dtype=float32)
     """
     from sklearn.base import clone
     from sklearn.exceptions import NotFittedError

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -13,14 +13,15 @@ from ..protocol import (
     Learner,
     Message,
     Part,
+    Positive,
     R,
+    Real,
     Slope,
     Space,
     as_space,
-    real_number,
     saveable,
 )
-from ._support import call_on_rows, positive
+from ._support import call_on_rows
 
 
 @saveable("learners.solver")
@@ -28,20 +29,18 @@ from ._support import call_on_rows, positive
 class Solver(Part):
     function: Callable[[Any], Any]
     dom: Space
-    reach: float
-    least: float | None
+    reach: Annotated[float, Positive(what="a solver's reach")]
+    least: Annotated[float | None, Real(-np.inf, what="a solver's least")]
     name: str
     stateless = True
+    learns_by = "perturbed requests"
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         if not callable(self.function):
             raise TypeError(f"a solver needs a function on rows of costs; got {self.function!r}")
         if not len(as_space(self.dom)) or not all(isinstance(wire, R) for wire in self.dom):
             raise TypeError(f"a solver's costs lie on real wires, such as R(6, 6); got {self.dom}")
-        object.__setattr__(self, "reach", positive(self.reach, "a solver's reach"))
-        if self.least is not None:
-            object.__setattr__(self, "least", real_number(self.least, "a solver's least", -np.inf))
-        object.__setattr__(self, "cod", self.dom)
+        return {"cod": self.dom}
 
     def forward(self, state: None, inputs: Batches, batch: Batch) -> tuple[Batches, Batches]:
         if self.least is not None:
