@@ -23,4 +23,5 @@ def test_it_predicts_what_it_did_and_trains_on(path):
     else:
         model = plr.load(path, WRITER["LEARNERS"][path.stem]())
     np.testing.assert_allclose(model.predict(X), np.load(FOLDER / "outputs.npz")[path.stem], 1e-5)
-    assert model.loss(X, 2 * Y) > model.fit(X, 2 * Y, epochs=5).loss(X, 2 * Y)
+    history = model.fit(X, 2 * Y, epochs=5).history
+    assert history[-1]["loss"] < history[1]["loss"]

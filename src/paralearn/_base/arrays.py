@@ -75,6 +75,14 @@ def as_dtype(tree: Tree, dtype: Any) -> Tree:
     return jax.tree.map(convert, tree)
 
 
+def narrowed(batch: Tree, dtype: Any) -> Tree:
+    """A NumPy array of floats in `dtype`; anything else as it is."""
+    if type(batch) is not np.ndarray or batch.dtype == dtype or not is_float(batch):
+        return batch
+    with np.errstate(over="ignore"):  # Reported later, as an infinity.
+        return batch.astype(dtype)
+
+
 def to_host(tree: Tree) -> Tree:
     """Copy JAX's arrays to NumPy, leaving tracers, random keys and all else alone."""
 

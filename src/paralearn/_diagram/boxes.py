@@ -88,6 +88,8 @@ class Box(Settings):
     traceable: bool = False
     #: Whether NaN on its inputs means a missing value.
     accepts_missing: bool = False
+    #: Whether, on the host, it takes float64 in a float32 model, where its input is that precise.
+    accepts_float64: bool = True
     #: The error that it reads on its outputs; None is each wire's own, quadratic on R(n).
     error: Error | None = None
     #: Whether it is told the rows' weights. A part that learns must be, or weights are refused.
@@ -306,6 +308,13 @@ class Part(Box):
         """The new state, given the change from each tied use of this part."""
         (new,) = changes
         return new
+
+    def loss(self, inputs: Batches, outputs: Batches, labels: Batches, batch: Batch) -> Array:
+        """Each row's loss, for a host part whose error alone cannot say it, such as a regret.
+
+        If defined, it is reported wherever all the part's outputs have labels.
+        """
+        raise NotImplementedError
 
     def end_epoch(self, state: Any) -> Any:
         """The state once an epoch's last batch is learned. It is called outside compiled code."""

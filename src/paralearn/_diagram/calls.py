@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from .._base.arrays import Tree, to_host
+import numpy as np
+
+from .._base.arrays import Tree, is_float, to_host
 from .._base.states import conform_state
 from .boxes import Batch, Box, Part
 from .messages import Feedback, Message, Request, Slope
@@ -21,7 +23,20 @@ def forward_box(
         outputs, residual = cast(Part, box).forward(state, inputs, batch)
     else:
         outputs, residual = box.implement(state, inputs, batch), None
-    return _conform(box.cod, outputs, batch, "output"), residual
+    conformed = _conform(box.cod, outputs, batch, "output")
+    if not box.traceable and batch.dtype != np.float64 and any(map(_is_wide, inputs)):
+        # The next host part may want all the precision that the user gave.
+        pairs = zip(outputs, conformed, strict=True)
+        conformed = tuple(own if _is_wide(own) and is_float(x) else x for own, x in pairs)
+    return conformed, residual
+
+
+def _is_wide(batch: Tree) -> bool:
+    return type(batch) is np.ndarray and batch.dtype == np.float64
+
+
+def loss_of_box(part: Part, _: None, *arguments: Any) -> Any:
+    return part.loss(*to_host(arguments))
 
 
 def backward_box(

@@ -243,7 +243,7 @@ class Diagram:
         graph = self.graph
         p = parameters.check(graph, p)
         dtype = parameters.precision(p, a, others)
-        inputs = values.read_one(self.dom, a, dtype, "the input")
+        inputs = values.read_one(self.dom, a, dtype, "the input", exact=graph.exact_inputs)
         if not arrays.is_traced(inputs):
             missing = [w in graph.missing for w in graph.inputs]
             values.refuse_flaws(self.dom, inputs, "the input", missing)

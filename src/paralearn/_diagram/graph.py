@@ -12,9 +12,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from .._base.registry import pickled_as, settings_of
-from .boxes import Box, Regroup, check_name
+from .boxes import Box, Part, Regroup, check_name
 from .error import Error
-from .spaces import Space, Wire
+from .spaces import R, Space, Wire
 
 
 @pickled_as("node")
@@ -179,6 +179,29 @@ class Graph:
             if passes or node.box.accepts_missing:
                 wires.update(node.inputs)
         return frozenset(wires)
+
+    @cached_property
+    def own_losses(self) -> tuple[int, ...]:
+        """The nodes whose parts measure their own loss."""
+        kinds = enumerate(type(node.box) for node in self.nodes)
+        return tuple(i for i, kind in kinds if getattr(kind, "loss", Part.loss) is not Part.loss)
+
+    @cached_property
+    def on_host(self) -> frozenset[int]:
+        """The real wires that a host part reads. They keep float64 whatever the model's dtype."""
+        hosts = (n for n in self.nodes if not n.box.traceable and n.box.accepts_float64)
+        return frozenset(w for node in hosts for w in node.inputs if type(self.wires[w]) is R)
+
+    @cached_property
+    def exact_inputs(self) -> frozenset[int]:
+        """The places of the inputs that are read as precisely as the user gives them."""
+        return frozenset(i for i, w in enumerate(self.inputs) if w in self.on_host)
+
+    @cached_property
+    def exact_labels(self) -> frozenset[int]:
+        """Likewise among the outputs."""
+        own = {w for i in self.own_losses for w in self.nodes[i].outputs}
+        return frozenset(i for i, w in enumerate(self.outputs) if w in own)
 
     def error_on(self, wire: int) -> Error:
         """The error that reads a request on `wire`, looking back through joins and splits."""

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._base.arrays import Array, Tree, weighted
+from .._base.arrays import Array, Tree, narrowed, weighted
 from .._base.exceptions import blame
 from .boxes import Batch, Part, Regroup
-from .calls import apply_box, backward_box, buffers_of_box, end_epoch_box, forward_box
+from .calls import apply_box, backward_box, buffers_of_box, end_epoch_box, forward_box, loss_of_box
 from .graph import Graph, Node
 from .messages import Message, Request, Slope, as_request, recut
 from .parameters import Params
@@ -107,6 +107,8 @@ class Sweep:
             given = self._state(params, i), tuple(values[w] for w in node.inputs)
             outputs, residual = self.call(i, forward_box, kept, *given, self._told(i, batch))
             for w, output in zip(node.outputs, outputs, strict=True):
+                if not node.box.traceable and w not in self.graph.on_host:
+                    output = narrowed(output, batch.dtype)
                 values[w] = self.admit(i, "output", w, output)
             if kept:
                 residuals[i] = residual, self._next_buffers(i, params, values, batch)
@@ -206,7 +208,14 @@ class Sweep:
     def loss(self, values: dict[int, Tree], targets: Batches, batch: Batch) -> Array:
         """Each row's total error times its weight, as the parts at the outputs measure it."""
         total: Array = np.zeros(batch.rows, batch.dtype)
-        for w, message in self.labels(targets, batch).items():
+        messages: dict[int, Any] = self.labels(targets, batch)
+        for i in self._own_losses:
+            node = self.graph.nodes[i]
+            if all(isinstance(messages.get(w), Request) for w in node.outputs):
+                ends = (tuple(values[w] for w in end) for end in (node.inputs, node.outputs))
+                labels = tuple(messages.pop(w).value for w in node.outputs)
+                total = total + self.call(i, loss_of_box, None, *ends, labels, self._told(i, batch))
+        for w, message in messages.items():
             total = total + self.wire_loss(w, values[w], message)
         for w in self.graph.penalties:
             total = total + values[w][:, 0]
@@ -233,7 +242,17 @@ class Sweep:
     def loss_wires(self) -> list[int]:
         """The wires whose values `loss` reads."""
         ends = (w for node in self._last_regroups for w in (*node.inputs, *node.outputs))
-        return [*self.graph.outputs, *self.graph.penalties, *ends]
+        read = (w for i in self._own_losses for w in self.graph.nodes[i].inputs)
+        return [*self.graph.outputs, *self.graph.penalties, *ends, *read]
+
+    @functools.cached_property
+    def loss_is_traceable(self) -> bool:
+        return not self._own_losses and all(self.graph.wires[w].numeric for w in self.loss_wires())
+
+    @functools.cached_property
+    def _own_losses(self) -> list[int]:
+        last = {*self.graph.outputs, *(w for node in self._last_regroups for w in node.inputs)}
+        return [i for i in self.graph.own_losses if last.issuperset(self.graph.nodes[i].outputs)]
 
     def call(self, i: int, function: Callable[..., Any], static: Any, *arguments: Any) -> Any:
         """`function(box, static, *arguments)` at node i. An exception gets the part's name."""

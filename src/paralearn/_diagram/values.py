@@ -5,7 +5,7 @@ always exchange a tuple with one batch per wire.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
 import jax.numpy as jnp
@@ -92,14 +92,24 @@ def _label(what: str, space: Space, index: int | None) -> str:
     return what if index is None or len(space) == 1 else f"{what} (wire {index})"
 
 
-def stack(space: Space, values: Sequence[Any], dtype: Any, what: str) -> Batches:
+def _fitting(data: Any, dtype: Any) -> Array:
+    """Numbers in `dtype`, or in float64 if their own type holds more digits."""
+    array = real_array(data, None)
+    wide = array.dtype.itemsize > (4 if array.dtype.kind == "f" else 2) and not is_traced(array)
+    return real_array(array, np.float64 if wide else dtype)
+
+
+def stack(
+    space: Space, values: Sequence[Any], dtype: Any, what: str, exact: Collection[int] = ()
+) -> Batches:
     """Batches from single values, such as the results of a function on one example."""
     index = None
     try:
         columns = zip(*(_per_wire(space, value, 1) for value in values), strict=True)
         batches = []
-        for index, (wire, column) in enumerate(zip(space, columns, strict=True)):  # noqa: B007
-            batches.append(wire.stack(column, dtype))
+        for index, (wire, column) in enumerate(zip(space, columns, strict=True)):
+            own = _fitting(column[0], dtype).dtype if index in exact else dtype
+            batches.append(wire.stack(column, own))
         return tuple(batches)
     except ValueError as error:
         raise ValueError(f"{_label(what, space, index)} {error}") from None
@@ -113,21 +123,24 @@ def read_rows(
     errors: Sequence[Error] | None = None,
     *,
     columns: bool = True,
+    exact: Collection[int] = (),
 ) -> Batches:
     """Batches from rows of data. `errors` are those that read it, if it holds targets.
 
-    With `columns`, a plain column may stand for R(1) or for classes.
+    With `columns`, a plain column may stand for R(1) or for classes. The real wires at the places
+    `exact` keep float64 where the data is more precise than `dtype`.
     """
     index = None
     try:
         batches = []
-        items = _per_wire(space, data, 2, dtype)
+        items = _per_wire(space, data, 2, None if exact else dtype)
         cut = len(space) > 1 and not isinstance(data, tuple | list)
-        if cut and all(type(wire) is R for wire in space):
+        if cut and not exact and all(type(wire) is R for wire in space):
             return tuple(items)  # The columns of one matrix, whose shape is already checked.
         for index, (wire, item) in enumerate(zip(space, items, strict=True)):
+            own = (item := _fitting(item, dtype)).dtype if index in exact else dtype
             if columns and wire.is_vector:
-                item = _as_matrix(wire, item, dtype, errors[index] if errors else None)
+                item = _as_matrix(wire, item, own, errors[index] if errors else None)
             elif columns and errors and errors[index].by_position and isinstance(wire, R):
                 item = real_array(item, None)
                 if item.shape[1:] == wire.shape[:-1]:  # Kept whole, to save memory, until read.
@@ -135,7 +148,7 @@ def read_rows(
                     continue
             elif columns and errors and errors[index].takes_classes:
                 item = wire.from_classes(item, dtype, errors[index])
-            batches.append(wire.batch(item, dtype))
+            batches.append(wire.batch(item, own))
     except ValueError as error:
         raise ValueError(f"{_label(what, space, index)} {error}") from None
     counts = [row_count(batch) for batch in batches]
@@ -152,6 +165,7 @@ def read_one(
     errors: Sequence[Error] | None = None,
     *,
     scalars: bool = False,
+    exact: Collection[int] = (),
 ) -> Batches:
     """Batches of one row from one value, where a class, or with `scalars` R(1), may be a number."""
     items = [value] if len(space) == 1 else value
@@ -168,7 +182,7 @@ def read_one(
             elif error.takes_classes and not isinstance(wire, R):
                 items[index] = wire.row(read_rows(wire, [items[index]], dtype, what, [error])[0], 0)
         value = pack(items)
-    return stack(space, [value], dtype, what)
+    return stack(space, [value], dtype, what, exact)
 
 
 def _as_matrix(wire: Wire, data: Any, dtype: Any, error: Error | None) -> Array:

@@ -103,7 +103,7 @@ class Mixed(Runner):
                 break
         # The loss reads the outputs, and the wires that joins and splits made them from.
         self._loss_wires = self.sweep.loss_wires()
-        numeric = all(graph.wires[w].numeric for w in self._loss_wires)
+        numeric = self.sweep.loss_is_traceable
         self._loss: Callable[..., Array] = self.sweep.loss
         if numeric:
             self._loss = jax.jit(self._loss)
@@ -138,7 +138,7 @@ class Mixed(Runner):
             loss, result = last.turn(None, last.told(batch), own(last), seen, data.targets)
             record(last, *result)
         else:
-            loss = self._loss(_only(values, self._loss_wires), data.targets, _traced(batch))
+            loss = self._measure(values, data.targets, batch)
         loss = np.asarray(loss).sum()
         if not np.isfinite(loss):
             raise Diverged
@@ -160,7 +160,11 @@ class Mixed(Runner):
     def losses(self, state: Any, data: Examples) -> Array:
         batch = data.batch(self.dtype)
         values, _ = self._forward(self._runs, state, data.inputs, batch, keep=False)
-        return self._loss(_only(values, self._loss_wires), data.targets, _traced(batch))
+        return self._measure(values, data.targets, batch)
+
+    def _measure(self, values: Values, targets: Batches, batch: Batch) -> Array:
+        told = _traced(batch) if self.sweep.loss_is_traceable else batch
+        return self._loss(_only(values, self._loss_wires), targets, told)
 
     def _forward(
         self, runs: list[_Run], state: Any, inputs: Batches, batch: Batch, keep: bool

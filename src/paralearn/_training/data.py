@@ -29,7 +29,7 @@ def _refuse_flawed_inputs(graph: Graph, inputs: Batches, what: str) -> None:
 
 
 def read_inputs(graph: Graph, x: Any, dtype: Any, what: str = "X") -> tuple[Batches, int]:
-    inputs = values.read_rows(graph.dom, x, dtype, what)
+    inputs = values.read_rows(graph.dom, x, dtype, what, exact=graph.exact_inputs)
     rows = _rows(graph.dom, inputs, x)
     if rows is None:
         raise ValueError(f"with no input wires, {what} must have shape (rows, 0)")
@@ -80,8 +80,8 @@ def read_examples(graph: Graph, x: Any, y: Any, dtype: Any, whose: str = "") -> 
         if isinstance(data, list) and not data and len(space):
             raise ValueError(f"{whose}{name} has no rows")
     errors = [graph.error_on(w) for w in graph.outputs]
-    inputs = values.read_rows(graph.dom, x, dtype, f"{whose}X")
-    targets = values.read_rows(graph.cod, y, dtype, f"{whose}Y", errors)
+    inputs = values.read_rows(graph.dom, x, dtype, f"{whose}X", exact=graph.exact_inputs)
+    targets = values.read_rows(graph.cod, y, dtype, f"{whose}Y", errors, exact=graph.exact_labels)
     have = _rows(graph.dom, inputs, x), _rows(graph.cod, targets, y)
     counts = {count for count in have if count is not None}
     if len(counts) > 1:
@@ -112,7 +112,7 @@ def _refuse_labels(graph: Graph, targets: Batches, what: str) -> None:
 
 
 def read_input(graph: Graph, a: Any, dtype: Any) -> Batches:
-    inputs = values.read_one(graph.dom, a, dtype, "the input")
+    inputs = values.read_one(graph.dom, a, dtype, "the input", exact=graph.exact_inputs)
     _refuse_flawed_inputs(graph, inputs, "the input")
     return inputs
 
@@ -120,7 +120,9 @@ def read_input(graph: Graph, a: Any, dtype: Any) -> Batches:
 def read_example(graph: Graph, a: Any, b: Any, dtype: Any) -> Examples:
     errors = [graph.error_on(w) for w in graph.outputs]
     inputs = read_input(graph, a, dtype)
-    targets = values.read_one(graph.cod, b, dtype, "the target", errors, scalars=True)
+    targets = values.read_one(
+        graph.cod, b, dtype, "the target", errors, scalars=True, exact=graph.exact_labels
+    )
     values.refuse_flaws(graph.cod, targets, "the target")
     _refuse_labels(graph, targets, "the target")
     return Examples(inputs, targets, 1)

@@ -21,6 +21,7 @@ from .._diagram.values import Batches
 class Ensemble(Part):
     """A host part with the type and errors of its first member. It never changes a state."""
 
+    accepts_float64 = False
     uses_numbers = True
 
     @property

@@ -42,6 +42,10 @@ def _flat(batches: Batches) -> np.ndarray | None:
     return None
 
 
+def _size(rows: int | None, what: str = "batch_size") -> int | None:
+    return None if rows is None else whole_number(rows, what, 1)
+
+
 @pickled_as("Model")
 class Model:
     """Trains a learner, and predicts with it.
@@ -139,6 +143,7 @@ class Model:
         *,
         weights: Any = None,
         validation: tuple[Any, ...] | None = None,
+        validation_batch_size: int | None = None,
         metrics: Metrics | None = None,
         patience: int | None = None,
         stop_on: str = "loss",
@@ -159,6 +164,7 @@ class Model:
             weights: Each row's share of the updates and of the loss. They are divided by their
                 mean. A stream gives its own, in batches of (X, Y, weights), which are not divided.
             validation: (X, Y) or (X, Y, weights), whose loss is recorded after each epoch.
+            validation_batch_size: The most of those rows at once, as in `predict`.
             metrics: Functions of `(Y, predictions)`, in a list or by name, which are recorded for
                 the validation rows too. If those have weights, each also gets `sample_weight`.
             patience: Stop after this many epochs with no better validation loss, and return to
@@ -186,6 +192,7 @@ class Model:
         trainer = self._trainer
         epochs = whole_number(epochs, "epochs")
         batch_size = whole_number(batch_size, "batch_size", 1)
+        size = _size(validation_batch_size, "validation_batch_size")
         if patience is not None:
             whole_number(patience, "patience", 1)
         elif stop_on != "loss" or maximize:
@@ -218,7 +225,7 @@ class Model:
                     draw(epoch, done, {"loss": position.loss / position.row})
                     if callback is not None and done < 1:
                         callback(self)
-                record = self._end_epoch(held_out, patience)
+                record = self._end_epoch(held_out, patience, size)
                 draw(epoch, 1, record)
                 if callback is not None:
                     callback(self)
@@ -245,7 +252,9 @@ class Model:
             for _ in trainer.chunks(window):
                 yield trainer.now.position
 
-    def _end_epoch(self, held_out: Validation | None, patience: int | None) -> dict[str, Any]:
+    def _end_epoch(
+        self, held_out: Validation | None, patience: int | None, size: int | None
+    ) -> dict[str, Any]:
         """Tell the parts that ask, and record the epoch. If anything fails, neither is done."""
         trainer = self._trainer
         before = trainer.now
@@ -256,8 +265,8 @@ class Model:
         try:
             trainer.now = trainer.after_epoch()
             if held_out is not None:
-                record["validation_loss"] = self._mean_loss(held_out.source)
-                record |= held_out.measure(self.predict)
+                record["validation_loss"] = self._mean_loss(held_out.source, size)
+                record |= held_out.measure(lambda X: self.predict(X, batch_size=size))
             now = trainer.now
             if held_out is not None and patience is not None:
                 score, lowest = held_out.score(record), position.best_loss
@@ -375,28 +384,31 @@ class Model:
                 trainer.learn(runner, example, np.zeros(1, np.intp), 1, counted=False)
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, batch_size: int | None = None) -> Any:
         """The output for each row: one (rows, total) array if all the output wires are vectors.
 
         A dataframe's columns are matched by name: to the wires of `tables` encoders, or else to
-        the columns of the first dataframe that the model learned from.
+        the columns of the first dataframe that the model learned from. No part is given more than
+        `batch_size` rows at once; by default, a few thousand.
         """
-        trainer = self._trainer
+        trainer, size = self._trainer, _size(batch_size)
         if type(X) is np.ndarray and X.ndim == 2 and len(X) == 1 and self._translator.bare:
             short_cut, state = trainer.short_cut
             if state is not trainer.now.state:
                 short_cut = trainer.one_row(training=False)
             if (output := short_cut.predict(X[0])) is not None:
                 return output[None]
-        ends, (outputs, rows) = self._translator.ends_for(X), self._inner_outputs(X)
+        ends, (outputs, rows) = self._translator.ends_for(X), self._inner_outputs(X, size)
         outputs = ends.outputs(outputs, rows, trainer.dtype)
         if not ends.graph.cod.is_vector:
             return values.pack(outputs)
         return values.join(outputs) if outputs else np.zeros((rows, 0), trainer.dtype)
 
-    def _inner_outputs(self, X: Any) -> tuple[Batches, int]:
+    def _inner_outputs(self, X: Any, size: int | None = None) -> tuple[Batches, int]:
         trainer = self._trainer
-        return self._predict(input_blocks(trainer.graph, self._translator.inputs(X), trainer.dtype))
+        return self._predict(
+            input_blocks(trainer.graph, self._translator.inputs(X), trainer.dtype), size
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability for each row, in the order of `classes`.
@@ -443,25 +455,33 @@ class Model:
                 return values.row_of(cod, self._predict([(inputs, 1)])[0], 0)
         return output if type(cod) is R else values.pack(values.split(output, cod.wires))
 
-    def _predict(self, blocks: Iterable[tuple[Batches, int]]) -> tuple[Batches, int]:
-        found = [(self._trainer.answers(Examples(xs, (), rows)), rows) for xs, rows in blocks]
+    def _predict(
+        self, blocks: Iterable[tuple[Batches, int]], size: int | None = None
+    ) -> tuple[Batches, int]:
+        found = [(self._trainer.answers(Examples(xs, (), rows), size), rows) for xs, rows in blocks]
         if len(found) == 1:
             return found[0]
         outputs, counts = zip(*found, strict=True)
         return jax.tree.map(lambda *pieces: np.concatenate(pieces), *outputs), sum(counts)
 
-    def loss(self, X: Any, Y: Any = None, *, weights: Any = None) -> float:
-        """The mean error of these rows, given as to `fit`, without learning from them."""
-        X, Y = self._translator.rows(X, Y)
-        return self._mean_loss(open_source(self._trainer.graph, self._trainer.dtype, X, Y, weights))
+    def loss(
+        self, X: Any, Y: Any = None, *, weights: Any = None, batch_size: int | None = None
+    ) -> float:
+        """The mean error of these rows, given as to `fit`, without learning from them.
 
-    def _mean_loss(self, source: Source) -> float:
+        `batch_size` is as for `predict`.
+        """
+        X, Y = self._translator.rows(X, Y)
+        source = open_source(self._trainer.graph, self._trainer.dtype, X, Y, weights)
+        return self._mean_loss(source, _size(batch_size))
+
+    def _mean_loss(self, source: Source, most: int | None) -> float:
         trainer = self._trainer
         total, rows = 0.0, 0
         for window in source.epoch(1, None)[1]:
             data, weighted = window.data, window.data.weights is not None
             runner, state = trainer.ready(data.rows, data.rows, training=False, weighted=weighted)
-            size, rows = runner.most_rows(), rows + data.rows
+            size, rows = most or runner.most_rows(), rows + data.rows
             for start in range(0, data.rows, size):
                 chunk = data.take(window.order[start : start + size])
                 losses = np.asarray(runner.losses(state, chunk), np.float64)

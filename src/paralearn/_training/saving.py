@@ -7,14 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
 
+from .._base.arrays import as_dtype
 from .._base.exceptions import PartError
 from .._base.files import atomic
 from .._base.registry import register_stock
 from .._base.settings import whole_number
+from .._base.states import filled
 from .._category.learn import Learner
 from .._diagram import parameters
 from .._diagram.graph import Graph
@@ -207,6 +210,14 @@ def _decode_params(decoder: Decoder, graph: Graph, encoded: dict[str, Any], dtyp
         if key not in graph.owners or not graph.owners[key].box.traceable:
             return decoder.decode(data)
         # Format 1 has the paths and arrays as a list of pairs.
-        return {path: decoder.decode(leaf) for path, leaf in dict(data).items()}
+        found = {path: decoder.decode(leaf) for path, leaf in dict(data).items()}
+        if isinstance(data, list) and (box := graph.owners[key].box).buffer_keys:
+            # It kept no buffers for a wrapped module, so those start afresh.
+            first = box.init(0)
+            fresh = filled(first, jax.tree.map(lambda _: False, box.trainable(first)))
+            for path, leaf in jax.tree.leaves_with_path(fresh):
+                if leaf is not False:
+                    found.setdefault(jax.tree_util.keystr(path), as_dtype(leaf, dtype))
+        return found
 
     return restore_states(graph, {key: decode(key, data) for key, data in encoded.items()}, dtype)

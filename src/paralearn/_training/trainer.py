@@ -172,11 +172,11 @@ class Trainer:
             self.learn(runner, data, rows, size, counted) for rows in np.split(order, [half])
         )
 
-    def answers(self, data: Examples) -> Batches:
+    def answers(self, data: Examples, size: int | None = None) -> Batches:
         """The outputs for some rows, without learning. Parts that ask are told their numbers."""
         runner, state = self.ready(data.rows, data.rows, training=False)
         pieces = []
-        for start in range(0, data.rows, size := runner.most_rows()):
+        for start in range(0, data.rows, size := size or runner.most_rows()):
             chunk = (
                 data
                 if size >= data.rows

@@ -12,6 +12,7 @@ from ..protocol import (
     Array,
     Batches,
     Part,
+    R,
     Space,
     pack,
     read_rows,
@@ -89,7 +90,9 @@ def call_on_rows(
     """Call a user's function on rows, and check what it returns."""
     # Copies both ways, because it may write to its argument or reuse its result's memory.
     found = function(pack([batch.copy() for batch in inputs]))
-    outputs = read_rows(cod, found, dtype, "its output")
+    # The sweep narrows them, unless the next part is on the host too.
+    real = [i for i, wire in enumerate(cod) if type(wire) is R]
+    outputs = read_rows(cod, found, dtype, "its output", exact=real)
     if outputs and (count := row_count(outputs[0])) != rows:
         raise ValueError(f"its function returned {count} rows for {rows}")
     refuse_flaws(cod, outputs, "its output")
