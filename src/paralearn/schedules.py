@@ -3,12 +3,13 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 
 from ._base.arrays import Array, namespace
 from ._base.registry import saveable
-from ._base.settings import Settings, real_number, whole_number
+from ._base.settings import Real, Settings, Whole, real_number, whole_number
 
 __all__ = ["Cosine", "Exponential", "Linear", "Piecewise", "Schedule"]
 
@@ -23,23 +24,30 @@ class Schedule(Settings):
 @saveable("schedule.cosine")
 @dataclass(frozen=True)
 class Cosine(Schedule):
-    """Rises in a line over `warmup` steps to `peak`, then falls as a cosine to `end` at `steps`."""
+    """Rises in a line over `warmup` steps to `peak`, then falls as a cosine to `end` at `steps`.
 
-    peak: float
+    Examples:
+        >>> import paralearn as plr
+        >>> schedule = plr.schedules.Cosine(1.0, steps=100)
+        >>> [round(float(schedule(count)), 3) for count in (0, 50, 100, 200)]
+        [1.0, 0.5, 0.0, 0.0]
+    """
+
+    peak: Annotated[float, Real()]
     steps: int
-    warmup: int = 0
-    end: float = 0.0
+    warmup: Annotated[int, Whole()] = 0
+    end: Annotated[float, Real()] = 0.0
 
-    def __post_init__(self) -> None:
-        real_number(self.peak, "peak")
-        real_number(self.end, "end")
-        whole_number(self.steps, "steps", whole_number(self.warmup, "warmup") + 1)
+    def derive(self) -> dict[str, Any]:
+        return {"steps": whole_number(self.steps, "Cosine's steps", self.warmup + 1)}
 
     def __call__(self, count: Array) -> Array:
         xp = namespace(count)
         done = xp.clip((count - self.warmup) / (self.steps - self.warmup), 0, 1)
         falling = self.end + (self.peak - self.end) * (1 + xp.cos(np.pi * done)) / 2
-        return xp.where(count < self.warmup, self.peak * (count + 1) / (self.warmup + 1), falling)
+        rising = self.peak * (count + 1) / (self.warmup + 1)
+        size: Array = xp.where(count < self.warmup, rising, falling)
+        return size
 
 
 @saveable("schedule.linear")
@@ -47,19 +55,13 @@ class Cosine(Schedule):
 class Linear(Schedule):
     """Goes in a line from `start` to `end` over `steps`, and stays there."""
 
-    start: float
-    steps: int
-    end: float = 0.0
-
-    def __post_init__(self) -> None:
-        real_number(self.start, "start")
-        real_number(self.end, "end")
-        whole_number(self.steps, "steps", 1)
+    start: Annotated[float, Real()]
+    steps: Annotated[int, Whole(1)]
+    end: Annotated[float, Real()] = 0.0
 
     def __call__(self, count: Array) -> Array:
-        return self.start + (self.end - self.start) * namespace(count).minimum(
-            count / self.steps, 1
-        )
+        done: Array = namespace(count).minimum(count / self.steps, 1)
+        return self.start + (self.end - self.start) * done
 
 
 @saveable("schedule.exponential")
@@ -67,14 +69,9 @@ class Linear(Schedule):
 class Exponential(Schedule):
     """Shrinks smoothly from `start`, by the factor `rate` every `steps`."""
 
-    start: float
-    rate: float
-    steps: int = 1
-
-    def __post_init__(self) -> None:
-        real_number(self.start, "start")
-        real_number(self.rate, "rate")
-        whole_number(self.steps, "steps", 1)
+    start: Annotated[float, Real()]
+    rate: Annotated[float, Real()]
+    steps: Annotated[int, Whole(1)] = 1
 
     def __call__(self, count: Array) -> Array:
         return self.start * self.rate ** (count / self.steps)
@@ -88,14 +85,14 @@ class Piecewise(Schedule):
     sizes: Sequence[float]
     boundaries: Sequence[int]
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         sizes = tuple(real_number(size, "each size") for size in self.sizes)
         ends = tuple(whole_number(end, "each boundary") for end in self.boundaries)
         if len(sizes) != len(ends) + 1 or any(a >= b for a, b in itertools.pairwise(ends)):
             raise ValueError("boundaries must rise, and there must be one fewer than the sizes")
-        object.__setattr__(self, "sizes", sizes)
-        object.__setattr__(self, "boundaries", ends)
+        return {"sizes": sizes, "boundaries": ends}
 
     def __call__(self, count: Array) -> Array:
         xp = namespace(count)
-        return xp.asarray(self.sizes)[xp.searchsorted(xp.asarray(self.boundaries), count, "right")]
+        sizes: Array = xp.asarray(self.sizes)
+        return sizes[xp.searchsorted(xp.asarray(self.boundaries), count, "right")]

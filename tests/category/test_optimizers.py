@@ -1,5 +1,7 @@
 """Many steps of training against PyTorch, and against Optax on the whole function."""
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,6 +22,7 @@ TORCH = {
     "momentum": lambda p: torch.optim.SGD(p, 0.01, momentum=0.9),
     "adam": torch.optim.Adam,
     "adamw": torch.optim.AdamW,
+    "adagrad": torch.optim.Adagrad,
 }
 
 
@@ -104,3 +107,52 @@ def test_schedules(schedule, sizes):
     f = plr.Backprop(schedule, "product")(para.bias())
     model = plr.Model(f).fit(None, -np.ones(7), batch_size=1)
     np.testing.assert_allclose(f.to_vector(model.params), [sum(sizes)], atol=1e-4)
+
+
+def test_an_adversary_climbs_while_the_part_in_front_still_descends():
+    f = plr.Backprop(0.1)(para.scale()) >> plr.Backprop(0.1, maximize=True)(para.scale())
+    for backend in ("auto", "xla"):
+        model = plr.Model(f, params=f.from_vector([2.0, 3.0]), backend=backend).fit([[1]], [[5]])
+        np.testing.assert_allclose(f.to_vector(model.params), [2 - 0.1 * 3, 3 + 0.1 * 2])
+
+
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (optax.lbfgs, r"needs the loss \(value, grad, value_fn\)"),
+        (optax.polyak_sgd, r"needs the loss \(value\)"),
+        (optax.contrib.reduce_on_plateau, "needs the loss"),
+        (lambda: optax.lookahead(optax.sgd(0.1), 2, 0.5), "two sets of weights"),
+        (lambda: optax.contrib.dpsgd(0.1, 1.0, 1.0, 0), "cannot be used"),
+    ],
+)
+def test_an_optax_transformation_that_needs_more_than_a_gradient_is_refused(make, reason):
+    for f in (para.dense(3, 3), HIDDEN >> HEAD):
+        with pytest.raises(ValueError, match=reason):
+            plr.Backprop(optimizer=make())(f)
+
+
+@pytest.mark.parametrize("f", [para.dense(4, 3), HIDDEN >> HEAD], ids=["alone", "coupled"])
+def test_a_schedule_free_optimizer_predicts_with_its_average(tmp_path, f):
+    learner = plr.Backprop(error="softmax", optimizer=optax.contrib.schedule_free_sgd(1.0))(f)
+    plr.Model(learner).fit(X[:48], Y[:48], batch_size=8).save(tmp_path / "model")
+    model = plr.load(tmp_path / "model", learner)
+    states = model.params
+    weights = tuple(state["weights"] for state in states.values())
+    averaged = optax.contrib.schedule_free_eval_params(
+        states["dense"]["optimizer"], weights if len(weights) > 1 else weights[0]
+    )
+    p = dict(zip(states, averaged if len(weights) > 1 else [averaged], strict=True))
+    np.testing.assert_allclose(model.predict(X[:2])[0], f.implement(p, X[0]), atol=1e-5)
+    assert abs(p["dense"]["W"] - weights[0]["W"]).max() > 1e-3
+
+
+def test_training_on_after_an_optax_schedule_says_so():
+    rise_and_fall = optax.warmup_cosine_decay_schedule(0, 0.1, 2, 4)
+    f = plr.Backprop(error="softmax", optimizer=optax.sgd(rise_and_fall))(HIDDEN >> HEAD)
+    model = plr.Model(f)
+    with warnings.catch_warnings(action="error"):
+        for _ in range(4):
+            model.fit(X, Y, batch_size=53)
+    with pytest.warns(UserWarning, match="its schedule has ended after 4 steps"):
+        model.fit(X, Y, batch_size=53)

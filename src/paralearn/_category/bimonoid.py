@@ -3,15 +3,17 @@
 import functools
 import operator
 from dataclasses import dataclass
+from typing import Annotated, Any
 
 import jax.numpy as jnp
 import numpy as np
 
 from .._base.arrays import Tree
 from .._base.registry import saveable
-from .._base.settings import whole_number
-from .._diagram.boxes import Batch, Function
-from .._diagram.spaces import R, Space, as_space
+from .._base.settings import Instance, whole_number
+from .._diagram.boxes import Batch, Function, Part
+from .._diagram.messages import Feedback, Message, Request
+from .._diagram.spaces import R, Space, Wire, as_space
 from .._diagram.values import Batches
 from .para import Para
 
@@ -24,12 +26,11 @@ class Add(Function):
     stateless = True
     drawn_as = "add"
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         if not all(isinstance(wire, R) for wire in as_space(self.space)):
             raise TypeError(f"only real wires can be added; got {self.space}")
-        object.__setattr__(self, "dom", _power(self.space, self.count))
-        object.__setattr__(self, "cod", self.space)
-        object.__setattr__(self, "name", "add" if self.count else "zero")
+        name = "add" if self.count else "zero"
+        return {"dom": _power(self.space, self.count), "cod": self.space, "name": name}
 
     def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
         if not self.count:
@@ -46,15 +47,42 @@ class Copy(Function):
     stateless = True
     drawn_as = "copy"
 
-    def __post_init__(self) -> None:
+    def derive(self) -> dict[str, Any]:
         if not all(wire.numeric for wire in as_space(self.space)):
             raise TypeError(f"requests on {self.space} cannot be added, so it cannot be copied")
-        object.__setattr__(self, "dom", self.space)
-        object.__setattr__(self, "cod", _power(self.space, self.count))
-        object.__setattr__(self, "name", "copy" if self.count else "discard")
+        name = "copy" if self.count else "discard"
+        return {"dom": self.space, "cod": _power(self.space, self.count), "name": name}
 
     def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
         return inputs * self.count
+
+
+@saveable("learn.copy")
+@dataclass(frozen=True)
+class CopyOfSet(Part):
+    """δ on Python values, which no Para can hold. A request passes where its readers agree."""
+
+    dom: Annotated[Wire, Instance(Wire)]
+    count: int = 2
+    stateless = uses_weights = True
+    drawn_as = "copy"
+
+    def derive(self) -> dict[str, Any]:
+        return {"cod": _power(self.dom, self.count), "name": "copy" if self.count else "discard"}
+
+    def forward(self, state: None, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
+        return inputs * self.count, inputs[0]
+
+    def backward(
+        self, state: None, residual: Any, feedback: Feedback
+    ) -> tuple[None, list[Message]]:
+        differs = self.dom.reads(None).value
+        new, agree = residual, np.ones(feedback.rows, bool)
+        for asked in feedback.requests:
+            wants = differs(residual, asked) > 0
+            agree &= ~wants | (differs(residual, new) == 0) | (differs(new, asked) == 0)
+            new = np.where(wants, asked, new)
+        return None, [Request(np.where(agree, new, residual))]
 
 
 def _power(space: Space, count: int) -> Space:
@@ -64,7 +92,15 @@ def _power(space: Space, count: int) -> Space:
 
 
 def add(space: Space, count: int = 2) -> Para:
-    """μ: the sum of `count` values."""
+    """μ: the sum of `count` values, from `space ** count` to `space`.
+
+    Like any Para with no parameter, it also composes with learners as it is.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.para.add(plr.R(1)).implement({}, ([1], [2]))
+        array([3.], dtype=float32)
+    """
     return Para.of(Add(space, count))
 
 
@@ -74,7 +110,17 @@ def zero(space: Space) -> Para:
 
 
 def copy(space: Space, count: int = 2) -> Para:
-    """δ: `count` copies of a value. Going back, their slopes add."""
+    """δ: `count` copies of a value. Going back, their slopes add.
+
+    On whole numbers, which have no slopes, a request passes where the readers that want a change
+    agree on it. Like any Para with no parameter, it also composes with learners as it is.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> layer = plr.Backprop()(plr.para.dense(2, 1))
+        >>> plr.para.copy(plr.R(2)) >> layer @ layer
+        <Learner R(2) -> R(1) @ R(1): copy, dense, dense_2>
+    """
     return Para.of(Copy(space, count))
 
 

@@ -3,21 +3,20 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, cast
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from .._base import arrays
 from .._base.arrays import Array, Tree, as_dtype, is_float, is_traced, weighted
 from .._base.registry import saveable
-from .._base.settings import Instance
+from .._base.settings import Instance, OneOf
 from .._base.states import conform_state, filled
 from .._diagram.boxes import Batch, Function, Inside, Part
 from .._diagram.error import Error
-from .._diagram.messages import Feedback, Message, Request, Slope
+from .._diagram.messages import Feedback, Message, Request, Slope, as_request
 from .._diagram.values import Batches
 from ..optimizers import Optimizer, StepSize, as_step
 
@@ -55,37 +54,50 @@ class Gradient(Part):
     reads: Annotated[Error, Instance(Error, "an Error")]
     #: The error of its requests, where that is given and not inferred.
     writes: Annotated[Error | None, Instance(Error, "an Error")] = None
+    #: Whether `reads` was "given", is "inferred" from the parts in front, or is all that this
+    #: identity is there for, so that it stays only at an "output".
+    reading: Annotated[str, OneOf(("given", "inferred", "output"))] = field(
+        default="given", kw_only=True
+    )
     traceable = uses_weights = True
 
     def derive(self) -> dict[str, Any]:
         same = "dom", "cod", "name", "stateless", "accepts_missing", "uses_numbers", "buffer_keys"
         own: dict[str, Any] = {"error": self.reads, "step": as_step(self.step, self.optimizer)}
-        own["can_stall"] = callable(self.step) and not self.function.stateless
+        if self.reading != "given" and not self.function.stateless:
+            raise ValueError(f"{self.function.name!r} has a parameter, so it needs an error")
+        own["can_stall"] = not (isinstance(own["step"], float) or self.function.stateless)
         own |= {"trains": self.function, "infers_input_error": self.writes is None}
         if type(self) is Gradient:  # A subclass may learn in any way.
-            own |= {"backpropagates": True, "learns_by": "backprop"}
-        return own | {
-            name: getattr(self.function, name) for name in (*same, "drawn_as", "is_penalty")
-        }
+            ascends = self.optimizer.ascends and not self.function.stateless
+            own |= {"backpropagates": not ascends, "learns_by": "ascent" if ascends else "backprop"}
+        shown = "drawn_as", "is_penalty"
+        return own | {name: getattr(self.function, name) for name in (*same, *shown)}
 
     def init(self, seed: int) -> Tree:
         return None if self.stateless else self.start(self.function.init(seed))
 
     def start(self, weights: Tree) -> Tree:
         """The state with these weights and a fresh optimiser."""
-        return {
-            "weights": weights,
-            "optimizer": self.optimizer.init(self.function.trainable(weights), self.step),
-        }
+        numbers = self.function.trainable(weights)
+        state = {"weights": weights, "optimizer": self.optimizer.init(numbers, self.step)}
+        shift = self.optimizer.shift(state["optimizer"], numbers)
+        return state if shift is None else {**state, "shift": shift}
 
     def template(self) -> Tree:
         return jax.eval_shape(self.start, self.function.template())
 
     def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
-        return self.function.implement(self.weights(state), inputs, batch.told(self.function))
+        return self.function.implement(self._used(state, batch), inputs, batch.told(self.function))
+
+    def _used(self, state: Tree, batch: Batch) -> Tree:
+        """The weights for this pass. Some optimisers predict with others than they train with."""
+        if self.stateless or batch.training or "shift" not in state:
+            return self.weights(state)
+        return self.function.move(state["weights"], state["shift"])
 
     def forward(self, state: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
-        weights, told = self.weights(state), batch.told(self.function)
+        weights, told = self._used(state, batch), batch.told(self.function)
 
         def function(numbers: Tree, xs: Batches) -> Batches:
             outputs = self.function.implement(filled(weights, numbers), xs, told)
@@ -100,11 +112,19 @@ class Gradient(Part):
         pullback, inputs = residual
         slopes = as_dtype(feedback.slopes, feedback.dtype)
         total, back = pull_back(self.function, pullback, slopes, feedback.weights)
-        return jax.tree.map(lambda g: g / feedback.rows, total), self.messages(inputs, back)
+        messages = self.messages(inputs, back)
+        if self.drawn_as == "copy" and feedback.wants_request:
+            for i, (x, wire) in enumerate(zip(inputs, self.dom, strict=True)):
+                if not arrays.floats(x):
+                    received = feedback.messages[i :: len(inputs)]
+                    asked = [as_request(message, x, wire, None) for message in received]
+                    messages[i] = Request(wire.merged(x, asked))
+        return jax.tree.map(lambda g: g / feedback.rows, total), messages
 
     def messages(self, inputs: Batches, slopes: Batches) -> list[Message]:
         """The slopes as messages. A wire of integers has none, and requests no change."""
-        error = self.writes or self.reads.on_input()
+        bare = self.reading == "output" and not self.reads.no_inverse  # It passes a label back.
+        error = self.writes or (self.reads if bare else self.reads.on_input())
         return [
             Slope(slope, error, given=self.writes is not None) if arrays.floats(x) else Request(x)
             for x, slope in zip(inputs, slopes, strict=True)
@@ -118,7 +138,11 @@ class Gradient(Part):
             self.function.trainable(weights),
             self.step,
         )
-        return {**state, "weights": self.function.move(weights, delta), "optimizer": optimizer}
+        state = {**state, "weights": self.function.move(weights, delta), "optimizer": optimizer}
+        if "shift" in state:
+            numbers = self.function.trainable(state["weights"])
+            state["shift"] = self.optimizer.shift(optimizer, numbers)
+        return state
 
     def gradient(self, weights: Tree, changes: Sequence[Tree]) -> Tree:
         """What the optimiser is given: the sum of the tied uses' changes, within P."""
@@ -148,6 +172,10 @@ class Gradient(Part):
             for (part, state, uses), delta in zip(coupled, deltas, strict=True)
         ]
         states[0] = {**states[0], "optimizer": optimizer}
+        if "shift" in states[0]:
+            shifts = self.optimizer.shift(optimizer, jax.tree.map(operator.add, weights, deltas))
+            moved = zip(states, shifts, coupled, strict=True)
+            states = [{**s, "shift": shift} if uses else s for s, shift, (*_, uses) in moved]
         return [
             conform_state(state, new) for (_, state, _), new in zip(coupled, states, strict=True)
         ]
@@ -156,12 +184,10 @@ class Gradient(Part):
         return None if self.stateless else state["weights"]
 
     def stalled(self, state: Tree) -> str | None:
-        taken = state["optimizer"].get("count") if isinstance(state["optimizer"], dict) else None
-        if not callable(self.step) or not taken:
+        numbers = self.function.trainable(state["weights"])
+        if (taken := self.optimizer.ended(state["optimizer"], numbers, self.step)) is None:
             return None
-        if any(self.step(np.asarray(taken * later, np.float32)) > 1e-20 for later in (1, 1.1, 2)):
-            return None
-        return f"has a step size of 0, because its schedule has ended after {int(taken):,} steps"
+        return f"has a step size of 0, because its schedule has ended after {taken:,} steps"
 
     def trainable(self, state: Tree) -> Tree:
         nothing = jax.tree.map(lambda _: None, state)

@@ -20,6 +20,8 @@ from .._diagram.spaces import Space
 from .._diagram.sweep import Step
 from ..errors import ErrorLike, as_error
 from .four_functions import FourFunctions
+from .inference import infer
+from .para import Para
 
 
 class _Pair(NamedTuple):
@@ -88,6 +90,7 @@ class Learner(Diagram):
     """
 
     _box_type = Part
+    _completed = staticmethod(infer)
 
     def __init__(
         self,
@@ -128,6 +131,9 @@ class Learner(Diagram):
             uses_weights=uses_weights,
         )
         self.__dict__.update(Learner.of(part).__dict__)
+
+    def _admits(self, other: Diagram) -> bool:
+        return isinstance(other, Para) and not other.graph.owners
 
     def update(self, p: Params, a: Any, b: Any) -> Params:
         """U(p, a, b): the parameter after learning from one example."""

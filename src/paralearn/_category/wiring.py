@@ -10,6 +10,7 @@ from .._diagram.boxes import Box
 from .._diagram.builder import Builder, Misfit
 from .._diagram.diagram import Diagram
 from .._diagram.spaces import Space, as_space
+from .bimonoid import Copy, CopyOfSet
 from .learn import Learner
 from .para import Para
 
@@ -46,6 +47,13 @@ class Wiring:
 
     `inputs` are the first wires, `add` places a diagram and returns its output wires, and
     `finish` names the outputs. Each wire is read exactly once.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> wiring = plr.protocol.Wiring(plr.R(2))
+        >>> x, skip = wiring.copy(*wiring.inputs)
+        >>> wiring.finish(skip, *wiring.add(plr.para.dense(2, 3), x))
+        <Para R(2) -> R(2) @ R(3): copy, dense>
     """
 
     def __init__(self, dom: Space) -> None:
@@ -55,6 +63,7 @@ class Wiring:
         self._unread = set(self.inputs)
 
     def add(self, diagram: Diagram, *wires: int) -> tuple[int, ...]:
+        """Place a diagram on these wires, and return its output wires."""
         kind = self._kind._kind_with(diagram)
         given = self._space(wires)
         try:
@@ -64,9 +73,16 @@ class Wiring:
         outputs = self._builder.graph(diagram.graph, inputs)
         self._unread.difference_update(wires)
         self._unread.update(outputs)
-        if kind is not type(self._kind):
+        # A Para with weights stands for them all, because no learner may join it.
+        if kind is type(diagram) and (kind is not type(self._kind) or diagram.graph.owners):
             self._kind = diagram
         return outputs
+
+    def copy(self, wire: int, count: int = 2) -> tuple[int, ...]:
+        """`count` copies of any wire; 0 discards it. Copying a `Set` makes the whole a Learner."""
+        (space,) = self._space([wire])
+        box = Para.of(Copy(space, count)) if space.numeric else Learner.of(CopyOfSet(space, count))
+        return self.add(box, wire)
 
     def finish(self, *wires: int) -> Any:
         """The Para or Learner with these output wires."""

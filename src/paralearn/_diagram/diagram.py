@@ -55,12 +55,22 @@ class Diagram:
     @classmethod
     def of(cls, source: Box | Graph) -> Self:
         """The diagram of one box, or of a graph of them."""
+        source = cls._completed(source) if isinstance(source, Graph) else source
         boxes = [node.box for node in source.nodes] if isinstance(source, Graph) else [source]
         for box in boxes:
             if not isinstance(box, cls._box_type | Regroup):
                 raise TypeError(f"a {cls.__name__} is made of {cls._box_type.__name__}s: {box!r}")
             check_name(box.name)
         return cls._new(source, as_space(source.dom, "dom"), as_space(source.cod, "cod"))
+
+    @staticmethod
+    def _completed(graph: Graph) -> Graph:
+        """A graph as it was written, with whatever this category infers."""
+        return graph
+
+    def _admits(self, other: "Diagram") -> bool:
+        """Whether a diagram of another category may stand in this one as it is."""
+        return False
 
     @classmethod
     def _new(cls, term: Any, dom: Space, cod: Space) -> Self:
@@ -132,6 +142,9 @@ class Diagram:
                 return type(other)  # type: ignore[return-value]
             if issubclass(self._box_type, other._box_type):
                 return type(self)
+            for host, guest in ((self, other), (other, self)):
+                if host._admits(guest):
+                    return type(host)  # type: ignore[return-value]
         remedy = {
             "Para": "make the Para a learner first, as in Backprop()(f)",
             "Learner": "make the Para a learner first, as in Backprop()(f)",
@@ -196,7 +209,7 @@ class Diagram:
     def graph(self) -> Graph:
         """The boxes, in the order written, and the wires between them."""
         if not isinstance(self._term, Graph):
-            self.__dict__["_term"] = _write(self)
+            self.__dict__["_term"] = self._completed(_write(self))
         assert isinstance(self._term, Graph)
         return self._term
 

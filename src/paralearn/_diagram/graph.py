@@ -175,8 +175,8 @@ class Graph:
         """The wires that may carry NaN, because every part that reads them accepts it."""
         wires: set[int] = set()
         for node in reversed(self.nodes):
-            passes = isinstance(node.box, Regroup) and wires.issuperset(node.outputs)
-            if passes or node.box.accepts_missing:
+            passes = isinstance(node.box, Regroup) or node.box.drawn_as == "copy"
+            if (passes and wires.issuperset(node.outputs)) or node.box.accepts_missing:
                 wires.update(node.inputs)
         return frozenset(wires)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 
 from .._base.arrays import Array, Tree, namespace
@@ -153,6 +154,21 @@ class Wire(Space, Settings):
             wanted = ", ".join(["rows", *map(str, self.shape)])
             raise ValueError(f"has shape {array.shape}, but {self} needs ({wanted})")
         return array
+
+    def merged(self, value: Tree, requests: Sequence[Tree]) -> Tree:
+        """One request from those of a copy's readers, on a wire with no slopes to add.
+
+        Each entry changes where all the readers that want a change want the same one.
+        """
+
+        def merge(x: Array, *asked: Array) -> Array:
+            xp, new, agree = namespace(x, *asked), x, True
+            for b in asked:
+                agree = agree & ((b == x) | (new == x) | (b == new))
+                new = xp.where(b == x, new, b)
+            return xp.where(agree, new, x)  # type: ignore[no-any-return]
+
+        return jax.tree.map(merge, value, *requests)
 
     def from_classes(self, data: Any, dtype: Any, error: Error) -> Any:
         """A user's rows of targets for `error`, with any integer classes as indicator vectors."""

@@ -64,6 +64,10 @@ def restore_states(graph: Graph, data: Any, dtype: Any = None) -> Params:
 def _restore_arrays(key: str, found: dict[str, Any], template: Tree, dtype: Any) -> Tree:
     flat, structure = jax.tree.flatten_with_path(template)
     wanted = {jax.tree_util.keystr(path): shape for path, shape in flat}
+    # Version 0.1.0 had no shift for a schedule-free optimiser. At 0 it predicts as it did then.
+    shifts = {path: s for path, s in wanted.items() if path.startswith("['shift']")}
+    if any(path.startswith("['weights']") for path in wanted):
+        found = {path: np.zeros(s.shape, dtype or s.dtype) for path, s in shifts.items()} | found
     if found.keys() != wanted.keys():
         raise ValueError(
             f"part {key!r} has the state {list(found)} in the file, but needs {list(wanted)}"

@@ -1,14 +1,34 @@
 """Skip connections, from the bimonoid (Proposition 5.1)."""
 
-from ..protocol import CompositionError, Para, Seq, Space, Wiring, add, copy, identity
+from typing import Any, overload
+
+from ..protocol import CompositionError, Learner, Para, Seq, Space, Wiring, add, copy, identity
 from ._recurrent import each
 
 
-def residual(f: Para, shortcut: Para | None = None) -> Para:
-    """f(a) + a, which is `copy >> (f @ identity) >> add`; or f(a) + shortcut(a)."""
+@overload
+def residual(f: Para, shortcut: Para | None = None) -> Para: ...
+@overload
+def residual(f: Learner, shortcut: Learner | Para | None = None) -> Learner: ...
+def residual(f: Any, shortcut: Any = None) -> Any:
+    """f(a) + a, which is `copy >> (f @ identity) >> add`; or f(a) + shortcut(a).
+
+    Args:
+        f: A Para or a Learner, and the result is the same. Around a learner, the sum is read with
+            that learner's error.
+        shortcut: Of the same type as f, for when f changes the shape.
+
+    Raises:
+        CompositionError: The two do not have the same type.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.para.residual(plr.Backprop()(plr.para.dense(2, 2)))
+        <Learner R(2) -> R(2): copy, dense, add>
+    """
     for piece in (f, f if shortcut is None else shortcut):
-        if not isinstance(piece, Para):
-            raise TypeError(f"residual takes a Para; apply a rule afterwards. Got {piece!r}")
+        if not isinstance(piece, Para | Learner):
+            raise TypeError(f"residual takes a Para or a Learner; got {piece!r}")
     skip = identity(f.dom) if shortcut is None else shortcut
     try:
         around = identity(f.dom) >> skip >> identity(f.cod)

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..protocol import (
     Array,
-    Backprop,
     Batch,
     Batches,
     Editor,
@@ -18,9 +17,7 @@ from ..protocol import (
     Feedback,
     Function,
     Graph,
-    Learner,
     Message,
-    Para,
     Part,
     Regroup,
     Slope,
@@ -50,15 +47,14 @@ class DirectFeedback(Rule):
     def request(self, layer: Layer) -> Batches:
         return tuple(jax.tree.map(jnp.zeros_like, layer.inputs))
 
-    def __call__(self, f: Para) -> Learner:
-        plain = super().__call__(f)
-        layers = [isinstance(n.box, Ruled) and n.box.rule is self for n in plain.graph.nodes]
-        # Backprop puts any boxes of its own in front.
-        tapped = _with_taps(f.graph, layers[len(layers) - len(f.graph.nodes) :])
-        if len(tapped.outputs) == len(f.cod):
+    def translate(self, graph: Graph) -> Graph:
+        plain = super().translate(graph)
+        tapped = _with_taps(
+            graph, [isinstance(n.box, Ruled) and n.box.rule is self for n in plain.nodes]
+        )
+        if len(tapped.outputs) == len(graph.outputs):
             return plain
-        graph = Backprop.__call__(self, Para.of(tapped)).graph
-        return Learner.of(_with_last_part(graph, len(f.cod), self.error))
+        return _with_last_part(super().translate(tapped), len(graph.outputs), self.error)
 
 
 @saveable("rule.tap")

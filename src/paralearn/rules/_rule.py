@@ -50,10 +50,11 @@ class Rule(Backprop):
     """
 
     step: StepSize | None = None
-    error: Any = "quadratic"
+    error: Any = Backprop.usual_error
     alpha: InitVar[Alpha] = None
     input_error: Any = None
     optimizer: Any = "sgd"
+    maximize: bool = dataclasses.field(default=False, kw_only=True)
     #: Say so if your own `gradient` and `update` honour `layer.batch.weights`.
     uses_weights: ClassVar[bool] = True
     #: A few words for tables and pictures. By default, those of the class's name.
@@ -70,9 +71,8 @@ class Rule(Backprop):
             )
 
     def __post_init__(self, alpha: Alpha) -> None:
-        read = Backprop(self.step, self.error, alpha, self.input_error, self.optimizer)
-        for name in ("step", "error", "input_error", "optimizer"):
-            object.__setattr__(self, name, getattr(read, name))
+        given = self.step, self.error, alpha, self.input_error, self.optimizer
+        vars(self).update(vars(Backprop(*given, maximize=self.maximize)))
 
     def init(self, function: Function, seed: int) -> Tree:
         """The rule's own state for one box: a pytree of arrays, whose shapes never change."""
