@@ -2,20 +2,21 @@
 
 import csv
 import gzip
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import paralearn as plr
-from paralearn._cli.dataset import training_set
-from paralearn._cli.learners import stock_learner
 from paralearn._cli.readers import limits
-from paralearn._cli.readers.images import files_under, read_image
+from paralearn._cli.readers.images import files_under
 from paralearn._cli.readers.options import Format, Roles
+from paralearn._cli.readers.pixels import read_image
+from paralearn._cli.readers.sources import read_examples, rows_to_predict
 from paralearn._cli.readers.text import Refusal
-from paralearn._cli.recipe import Recipe
 
 
 def stripes(rng, across, shape):
@@ -55,15 +56,6 @@ def test_a_folder_of_images_trains_a_convolutional_classifier(paralearn):
     assert "is not an image" in paralearn.refusal("predict m pets/README")
 
 
-def test_by_default_it_is_the_learner_of_the_talk():
-    pets(4)
-    data = training_set(Path("pets"), Format(), Roles())
-    assert data.x.train.shape[1:] == (100, 100, 3)
-    recipe = Recipe().completed("images", 5, (100, 100, 3), "classification")
-    learner = stock_learner(recipe, plr.R(100, 100, 3), plr.R(2), "classification", 5)
-    assert (learner.dom, learner.cod) == (plr.R(100, 100, 3), plr.R(2))
-
-
 @pytest.mark.parametrize(
     ("mode", "colour", "name", "wanted"),
     [
@@ -95,6 +87,78 @@ def test_broken_folders_are_refused(paralearn, monkeypatch):
     assert "which are not classes" in paralearn.refusal("train pets -o m")
 
 
+def chunk(kind, data, error=0):
+    check = struct.pack(">I", zlib.crc32(kind + data) ^ error)
+    return struct.pack(">I", len(data)) + kind + data + check
+
+
+def png(values, *extra):
+    """In 16-bit colour, which Pillow does not write."""
+    head = struct.pack(">IIBBBBB", *values.shape[1::-1], 16, 2, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    chunks = chunk(b"IHDR", head), *extra, chunk(b"IDAT", rows), chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
+
+
+@pytest.mark.parametrize("depth", ["grey", "colour", "float"])
+def test_deep_images_share_one_scale_from_the_training_rows(depth):
+    ramp = np.arange(16).reshape(4, 4)
+    for row, (name, base) in enumerate([("a", 7600), ("a", 7610), ("b", 7636), ("b", 9000)]):
+        (path := Path("deep", name, str(row))).parent.mkdir(parents=True, exist_ok=True)
+        if depth == "colour":
+            path.write_bytes(png(np.dstack([base + ramp] * 3)))
+        else:
+            values = (base + ramp).astype(np.uint16 if depth == "grey" else np.float32)
+            Image.fromarray(values).save(path, "TIFF")
+    data = read_examples(Path("deep"), Format(), Roles(size=4)).fitted(np.arange(3))
+    assert data.reading.levels == (7600, 7651)
+    np.testing.assert_allclose(data.images[1, ..., 2], 5 * (10 + ramp))
+    ((alone, _),) = rows_to_predict(Path("deep/a/1"), Format(), data.reading)
+    np.testing.assert_array_equal(alone[0], data.images[1])
+
+
+@pytest.mark.parametrize("suffix", ["png", "tiff"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_each_orientation_is_turned_as_pillow_turns_it(orientation, suffix):
+    image = Image.fromarray(np.arange(9, dtype=np.uint8).reshape(3, 3))
+    image.getexif()[0x0112] = orientation
+    image.save(path := Path(f"a.{suffix}"), exif=image.getexif())
+    upright = np.asarray(ImageOps.exif_transpose(image))
+    np.testing.assert_array_equal(read_image(path, (3, 3, 1))[..., 0], upright)
+
+
+def test_odd_metadata_does_not_matter():
+    turn, text = struct.pack("<HHII", 274, 3, 1, 3), struct.pack("<HHI4s", 282, 2, 3, b"72")
+    exif = b"II*\0" + struct.pack("<IH", 8, 2) + turn + text + bytes(4)
+    profile = chunk(b"iCCP", b"p\0\0" + zlib.compress(bytes(2**21)))
+    values = 256 * np.arange(12).reshape(2, 2, 3)
+    Path("a").write_bytes(png(values, chunk(b"eXIf", exif), chunk(b"tEXt", b"a\0b", 1), profile))
+    np.testing.assert_array_equal(read_image(Path("a"), (2, 2, 3)), values[::-1, ::-1] // 256)
+
+
+@pytest.mark.parametrize(
+    ("folders", "classes", "test", "validation"),
+    [
+        ("test_set/cat test_set/dog training_set/cat training_set/dog", "cat dog", [0, 1], None),
+        ("Train/a Train/b val2017/a test predict", "a b", None, [2]),
+        ("seg_test/seg_test/a seg_train/seg_train/a seg_train/seg_train/b", "a b", [0], None),
+        ("train/a train/b test/unknown", "a b", None, None),
+        ("fold1/a fold1/b fold2/a", "a b", None, None),
+        ("bus train", "bus train", None, None),
+        ("bus/city train/steam train/diesel", "bus train", None, None),
+        ("valid invalid", "invalid valid", None, None),
+        ("test_negative test_positive", "test_negative test_positive", None, None),
+    ],
+)
+def test_a_split_is_no_class(folders, classes, test, validation):
+    for folder in folders.split():
+        Path("set", folder).mkdir(parents=True)
+        Image.new("L", (2, 2)).save(f"set/{folder}/0.png")
+    data = read_examples(Path("set"), Format(), Roles(size=2))
+    assert data.target.keys == classes.split()
+    np.testing.assert_equal([data.test, data.validation], [test, validation])
+
+
 def test_linked_folders_are_read_once():
     Path("a").mkdir()
     Path("b").mkdir()
@@ -118,10 +182,10 @@ def test_idx_files_keep_their_own_test_rows(paralearn):
     write_idx("train-labels-idx1-ubyte", labels[:38])
     write_idx("t10k-images.idx3-ubyte", images[38:])
     with pytest.raises(Refusal, match="no file of labels"):
-        training_set(Path("idx"), Format(), Roles())
+        read_examples(Path("idx"), Format(), Roles())
     write_idx("t10k-labels.idx1-ubyte", labels[39:])
     with pytest.raises(Refusal, match=r"has 12 images, but .* \(11,\)"):
-        training_set(Path("idx"), Format(), Roles())
+        read_examples(Path("idx"), Format(), Roles())
     write_idx("t10k-labels.idx1-ubyte", labels[38:])
 
     assert paralearn.json("train idx --out m --widths 8 --epochs 30")["rows"]["test"] == 12

@@ -1,4 +1,4 @@
-"""The rows of a CSV or TSV file, in whatever encoding and with whatever separator."""
+"""A CSV or TSV file, in whatever encoding and with whatever separator."""
 
 import codecs
 import contextlib
@@ -8,135 +8,176 @@ import io
 import itertools
 import re
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, cast
+
+import chardet
 
 from . import limits
-from .header import SAMPLE_ROWS, Row, find_header, is_empty
-from .text import Refusal, quoted
+from .grid import Grid
+from .header import Row, find_header, first_rows
+from .options import Format
+from .text import Refusal, counted, quoted
 
-SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+# A few accents cannot tell one code page from another, so any other needs --encoding.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODING_BYTES = 2**24
 _NAMES = {"utf-8-sig": "UTF-8", "cp1252": "Windows-1252"}
 
 
-class Delimited:
-    def __init__(self, path: Path, wanted: Collection[str], encoding: str | None) -> None:
+class Delimited(Grid):
+    separator: str
+    #: The number of a last line that has no line end, and of cells in the first row of data.
+    _unended = _first_width = 0
+    _row_names = _padded = False
+
+    def __init__(self, path: Path, wanted: Collection[str], form: Format) -> None:
         self.path = path
         csv.field_size_limit(limits.CELL_CHARACTERS)
-        self.encoding = _known(encoding) if encoding else self._detect_encoding()
-        self.separator = self._detect_separator(wanted)
-
-    def __str__(self) -> str:
-        name = _NAMES.get(self.encoding, self.encoding.upper())
-        return f"{name} text separated by {SEPARATORS[self.separator]}"
-
-    def rows(self, header: int | None = None) -> Iterator[Row]:
-        """Each row with the line on which it starts, from the header's line if that is known.
-
-        Until it is, stray quotation marks pass, since a title may have them.
-        """
-        lines = itertools.islice(self._lines(), (header or 1) - 1, None)
-        return self._parse(lines, self.separator, header)
+        self._encoding = _known(form.encoding) if form.encoding else self._detect_encoding()
+        self._charset = _NAMES.get(self._encoding, self._encoding.upper())
+        fits = {separator: self._fit(separator, wanted) for separator in ",;\t|"}
+        if not any(fit[1] for fit in fits.values()):
+            spaces = self._fit(" ", wanted)
+            fits |= {" ": spaces} if spaces[0] > max(fits.values())[0] else {}
+        self.separator = max(fits, key=fits.__getitem__)
+        told = f"{self._charset} text separated by {_SEPARATORS[self.separator]}"
+        super().__init__(path, told, wanted, form.header)
+        if self._row_names:
+            self.notes.append("The header is one cell short, so rows start with their own names.")
 
     @contextlib.contextmanager
-    def _bytes(self) -> Iterator[Any]:
+    def _bytes(self) -> Iterator[IO[bytes]]:
         with self.path.open("rb") as file:
-            if not file.peek(2).startswith(b"\x1f\x8b"):
-                yield file
-                return
             try:
-                yield gzip.GzipFile(fileobj=file)
+                zipped = file.peek(2).startswith(b"\x1f\x8b")
+                yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if zipped else file
             except (EOFError, zlib.error, gzip.BadGzipFile) as error:
                 raise Refusal(f"{self.path} is cut short or damaged: {error}") from None
 
+    def _detect_encoding(self) -> str:
+        with self._bytes() as file:
+            start = file.read(_ENCODING_BYTES + 1)
+        found = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)
+        if found["encoding"] is None:
+            raise Refusal(
+                f"{self.path} is not a CSV, TSV, Parquet or xlsx table. If it is text, name its "
+                "encoding with --encoding"
+            )
+        return _known(found["encoding"])
+
     def _lines(self) -> Iterator[str]:
-        with self._bytes() as raw, io.TextIOWrapper(raw, self.encoding) as file:
-            try:
-                for number in itertools.count(1):
-                    if not (line := file.readline(limits.LINE_CHARACTERS + 1)):
-                        return
+        try:
+            with self._bytes() as raw, io.TextIOWrapper(raw, self._encoding) as file:
+                lines = iter(lambda: file.readline(limits.LINE_CHARACTERS + 1), "")
+                for number, line in enumerate(lines, 1):
                     if len(line) > limits.LINE_CHARACTERS:
-                        raise Refusal(
-                            f"{self.path}, line {number}: it is past the limit of "
-                            f"{limits.LINE_CHARACTERS:,} characters"
-                        )
+                        limit = f"the limit of {limits.LINE_CHARACTERS:,} characters"
+                        raise Refusal(f"{self.path}, line {number}: it is past {limit}")
+                    if line[-1] != "\n":
+                        self._unended = number
                     yield line
-            except UnicodeError:
-                raise self._undecodable(self.encoding) from None
+        except UnicodeError:
+            with self._bytes() as raw, io.TextIOWrapper(raw, self._encoding, "replace") as file:
+                number = next((n for n, line in enumerate(file, 1) if "\ufffd" in line), 1)
+            raise Refusal(
+                f"{self.path}, line {number}: it is not valid {self._charset} text. Save the file "
+                "as UTF-8, or name its encoding with --encoding"
+            ) from None
 
-    def _undecodable(self, encoding: str) -> Refusal:
-        name = _NAMES.get(encoding, encoding.upper())
-        with self._bytes() as raw, io.TextIOWrapper(raw, encoding, "replace") as file:
-            number = next((n for n, line in enumerate(file, 1) if "\ufffd" in line), 1)
-        return Refusal(
-            f"{self.path}, line {number}: it is not valid {name} text. Save the file as UTF-8, "
-            "or name its encoding with --encoding"
-        )
+    def _rows(self, after: int | None) -> Iterator[Row]:
+        return self._parse(self.separator, after)
 
-    def _parse(self, lines: Iterable[str], separator: str, header: int | None) -> Iterator[Row]:
+    def _parse(self, separator: str, after: int | None) -> Iterator[Row]:
+        """A stray quotation mark is text in a title, a comment or a TSV file; else an error."""
         # The reader allows spaces before a quoted cell, but not after it. Paired marks are text.
         closing = rf'(?<!")(?:"")*"|(?:^|[{separator}]) *""'
         padding = re.compile(rf"({closing}) +(?=[{separator}\n]|$)")
-        lines = (padding.sub(r"\1", line) if '" ' in line else line for line in lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=bool(header))
-        first = start = header or 1
-        try:
-            for cells in reader:
-                yield start, cells
-                start = first + reader.line_num
-        except csv.Error as error:
-            problem = 'a quotation mark (") is not closed at the end of its cell'
-            if "limit" in str(error):
-                limit = f"the limit of {limits.CELL_CHARACTERS:,} characters"
-                problem = f"a cell is past {limit}, or {problem}"
-            raise Refusal(f"{self.path}, line {start}: {problem}") from None
+        lines, again, taken, number = self._lines(), deque[str](), list[str](), 1
 
-    def _detect_encoding(self) -> str:
-        with self._bytes() as file:
-            start = file.read(4096)
-            if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-                return "utf-32"
-            if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                return "utf-16"
-            even, odd = start[::2].count(0), start[1::2].count(0)
-            if max(even, odd) > len(start) / 8 and min(even, odd) < len(start) / 50:
-                return "utf-16-le" if odd > even else "utf-16-be"
-            if len(re.findall(rb"[\x00-\x08\x0e-\x19]", start)) > max(4, len(start) / 25):
-                raise Refusal(f"{self.path} is not a CSV, TSV, Parquet or xlsx table")
-            file.seek(0)
-            return "utf-8-sig" if _looks_like_utf8(file) else "cp1252"
+        def feed() -> Iterator[str]:
+            while line := again.popleft() if again else next(lines, ""):
+                taken.append(line)
+                yield padding.sub(r"\1", line) if '" ' in line and separator != " " else line
 
-    def _detect_separator(self, wanted: Collection[str]) -> str:
-        lines: list[str] = []
-        size = 0
-        for line in self._lines():
-            if line.strip():
-                lines.append(line)
-                size += len(line)
-            if len(lines) >= 2 * SAMPLE_ROWS or (size > 2**20 and len(lines) > 10):
-                break
+        while True:
+            try:
+                reader = csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True)
+                for cells in reader:
+                    if len(taken) > 1 and after is not None and self._are_rows(taken):
+                        raise csv.Error
+                    if number > (after or 0):
+                        yield number, cells
+                    number += len(taken)
+                    taken.clear()
+                return
+            except csv.Error as error:
+                is_data = after is not None and number > after and taken[0][0] != "#"
+                too_long = "limit" in str(error) and len(taken[0]) > limits.CELL_CHARACTERS
+                if is_data and (separator != "\t" or too_long):
+                    problem = 'a quotation mark (") is not closed at the end of its cell'
+                    if "limit" in str(error):
+                        limit = f"the limit of {limits.CELL_CHARACTERS:,} characters"
+                        problem = f"a cell is past {limit}, or {problem}"
+                    raise Refusal(f"{self.path}, line {number}: {problem}") from None
+            if number > (after or 0):
+                cells = taken[0].rstrip("\n").split(separator)
+                yield number, [re.sub(r'^"([^"]*)"$', r"\1", cell) for cell in cells]
+            again.extendleft(reversed(taken[1:]))
+            taken.clear()
+            number += 1
 
-        def fit(separator: str) -> tuple[int, float, int, int]:
-            rows = (r for r in self._parse(lines, separator, None) if not is_empty(r[1]))
-            sample: list[Row] = []
-            with contextlib.suppress(Refusal):  # It may be the wrong separator's fault.
-                sample.extend(itertools.islice(rows, SAMPLE_ROWS))
-            if not sample:
-                return 0, 0, 0, 0
-            if (widest := max(len(cells) for _, cells in sample)) > 2 * limits.COLUMNS:
-                raise too_wide(self.path, widest)
-            header = find_header(sample, wanted)
-            width = len(sample[header.place][1])
-            alike = sum(len(cells) == width for _, cells in sample[header.place :])
-            # The last keeps a lone column of decimal commas in one piece.
-            return header.matches, (width > 1) * alike / len(sample), width, alike
+    def _are_rows(self, lines: list[str]) -> bool:
+        """Whether two stray marks in a TSV file have joined whole rows into one cell."""
+        tabs = min(lines[0].count("\t"), lines[-1].count("\t"))
+        return self.separator == "\t" and tabs >= self._cells - 1 > 0
 
-        return max(SEPARATORS, key=fit)
+    def _fit(self, separator: str, wanted: Collection[str]) -> tuple[int, float, int, int]:
+        if not (sample := first_rows(self._parse(separator, None))):
+            return 0, 0, 0, 0
+        limits.check_columns(self.path, max(len(cells) for _, cells in sample), spare=2)
+        header = find_header(sample, wanted)
+        width = len(sample[header.place][1])
+        alike = sum(len(cells) == width for _, cells in sample[header.place :])
+        # The last keeps a lone column of decimal commas in one piece.
+        return header.matches, (width > 1) * alike / len(sample), width, alike
 
+    def _heading(self, body: Sequence[Row]) -> list[str]:
+        """R writes no name over the rows' names, so that its header is one cell short."""
+        rows = [cells for _, cells in body if len(cells) > 1]
+        self._row_names = (
+            {len(cells) for cells in rows} == {len(self._header) + 1}
+            and len({cells[0] for cells in rows}) == len(rows)
+            and any(cells[-1].strip() for cells in rows)
+            and not (self.separator == "," and self._has_bare_commas(body[0][0], rows))
+        )
+        return [""] * self._row_names + self._header
 
-def too_wide(path: Path, columns: int) -> Refusal:
-    return Refusal(f"{path} has {columns:,} columns, past the limit of {limits.COLUMNS:,}")
+    def _has_bare_commas(self, number: int, rows: list[list[str]]) -> bool:
+        """Whether each row's extra cell may rather come from `1,5` or `Smith, Ann`."""
+        line = next(itertools.islice(self._lines(), number - 1, None))
+        whole = [all(c.lstrip("-").isdigit() for c in cells) for cells in zip(*rows, strict=True)]
+        splits = (True, True) in itertools.pairwise(whole) and not re.search(r"\d\.\d", line)
+        return line[0] != '"' and (splits or ", " in line or len(rows) < 3)
+
+    def _fitted(self, line: int, cells: list[str]) -> list[str]:
+        count, width = len(cells), len(self.names)
+        self._first_width = self._first_width or count
+        cut = count < width and line == self._unended and not self._padded
+        # Some programs end every row with a separator, but not the header.
+        if cut or (count > self._cells and (count != self._first_width or any(cells[width:]))):
+            hint = f"A value that contains {self.separator!r} needs quotation marks"
+            raise Refusal(
+                f"{self.path}, line {line}: it has {counted(count, 'cell')}, but the header has "
+                f"{self._cells}. {'The file seems to be cut short' if cut else hint}"
+            )
+        if count < width and not self._padded:
+            self._padded = True
+            self.notes.append(f"Took the last cells of short rows as empty, as on line {line}.")
+        return cells if count >= width else cells + [""] * (width - count)
 
 
 def _known(encoding: str) -> str:
@@ -146,13 +187,3 @@ def _known(encoding: str) -> str:
         raise Refusal(f"--encoding: {quoted(encoding)} is not a known text encoding") from None
     name = codecs.lookup(encoding).name
     return "utf-8-sig" if name == "utf-8" else name
-
-
-def _looks_like_utf8(file: IO[bytes]) -> bool:
-    """Judged on the first block that is not ASCII, so that damaged UTF-8 is not misread."""
-    while block := file.read(2**20) + file.readline(2**20):
-        if not block.isascii():
-            text = block.decode("utf-8", "surrogateescape")
-            flaws = len(re.findall("[\udc80-\udcff]", text))
-            return len(re.findall("[^\0-\x7f]", text)) >= 2 * flaws
-    return True

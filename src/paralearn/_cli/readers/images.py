@@ -1,23 +1,24 @@
-"""Folders of images, of any size and mode, as arrays of one shape."""
+"""Folders of images, with a subfolder for each class."""
 
 import os
-import warnings
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from PIL import Image, ImageOps, UnidentifiedImageError
 
 from . import limits
 from .labels import Labels
 from .options import Roles
-from .text import Refusal, counted, encodable, listed
+from .pixels import FORMATS, read_image
+from .text import Refusal, counted, encodable, label_key, listed, words
 from .typed import ImageData, ImageReading
 
-# Pillow knows other formats, but hands some of them to outside programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
-_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+_SPLIT = re.compile(
+    r"\b(?:(?P<train>train(?:ing|val)?|(?:fold|split|part)(?= ?\d))|(?P<test>test(?:ing)?|holdout)"
+    r"|(?P<validation>val(?:id(?:ation|ate)?)?|dev|eval(?:uation)?)) ?(?:set|data|images)? ?\d*\b"
+)
 
 
 def _hidden(name: str) -> bool:
@@ -41,83 +42,81 @@ def files_under(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def read_image(path: Path, shape: Sequence[int]) -> np.ndarray | None:
-    """Upright, on white, and stretched to (height, width, 1 or 3). None if it is no image."""
-    if not path.is_file():
-        return None
-    height, width, channels = shape
-    too_large = Refusal(f"{path} is past the limit of {limits.IMAGE_PIXELS:,} pixels")
-    Image.init()
-    with path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of odd metadata, and of sizes within our own limit.
-        try:
-            opened = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
-            if opened.width * opened.height > limits.IMAGE_PIXELS:
-                raise too_large
-            opened.draft(None, (2 * max(height, width),) * 2)
-            image = _flattened(ImageOps.exif_transpose(opened))
-            image = image.convert("L" if channels == 1 else "RGB")
-            return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(
-                shape
-            )
-        except UnidentifiedImageError:
-            return None
-        except (Image.DecompressionBombError, Refusal):
-            raise too_large from None
-        except Exception as error:  # Each decoder has exceptions of its own.
-            raise Refusal(
-                f"{path} is a damaged image ({error!s:.200}). Remove or replace it"
-            ) from None
-
-
-def _flattened(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255.
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        top = values.max()
-        full = 65535 if image.mode.startswith("I;16") or top > 255 else 255
-        full = 1 if image.mode == "F" and top <= 1 else full
-        return Image.fromarray((values * (255 / full)).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
-
-
 def _stray_notes(strays: Sequence[Path], root: Path, reason: str = "not images") -> list[str]:
-    names = listed((path.relative_to(root).as_posix() for path in strays), 5)
+    names = listed((_name(path, root) for path in strays), 5)
     return [f"Skipped {counted(len(strays), 'file')}, as {reason}: {names}."] if strays else []
 
 
-def training_images(folder: Path, roles: Roles) -> ImageData:
-    entries = sorted(path for path in folder.iterdir() if not _hidden(path.name))
-    folders = [path for path in entries if path.is_dir()]
-    if not folders:
-        raise Refusal(f"{folder} has neither IDX files nor a subfolder of images for each class")
-    if all(path.name.lower() in _SPLITS for path in folders):
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_dir() and not _hidden(path.name))
+
+
+def _split(folder: Path) -> re.Match[str] | None:
+    return _SPLIT.search(" ".join(words(folder.name)))
+
+
+def _class_folders(root: Path) -> dict[Path, str]:
+    """Each class's folders, and whether they are for "train", "validation" or "test"."""
+    if not (folders := _subfolders(root)):
+        raise Refusal(f"{root} has neither IDX files nor a subfolder of images for each class")
+    splits = {folder: found for folder in folders if (found := _split(folder))}
+    inside = {}
+    for folder, found in splits.items():
+        while len(classes := _subfolders(folder)) == 1 and _split(classes[0]):
+            folder = classes[0]  # An archive often unpacks to train/train.
+        inside |= dict.fromkeys(classes, str(found.lastgroup))
+    names = {label_key(folder.name) for folder, split in inside.items() if split == "train"}
+    # Among other vehicles that have subfolders of their own, `train` is a class.
+    rivals = len(splits) == 1 and any(_subfolders(f) for f in folders if f not in splits)
+    if len(names) > 1 and not rivals:
+        labelled = {folder.parent for folder in inside if label_key(folder.name) in names}
+        return {folder: split for folder, split in inside.items() if folder.parent in labelled}
+    plain = [found.lastgroup for found in splits.values() if found[0] == found.string]
+    kinds = {found.lastgroup for found in splits.values() if len(splits) == len(folders)}
+    if len(plain) == len(folders) or len(set(plain)) > 1 or len(kinds) > 1:
         raise Refusal(
-            f"{folder} has the subfolders {listed(path.name for path in folders)}, which are not "
-            "classes. Give the folder that holds one subfolder per class"
+            f"{root} has the subfolders {listed(path.name for path in splits)}, which are not "
+            "classes. Give a folder that holds one subfolder per class"
         )
-    files = [(path, place.name) for place in folders for path in files_under(place)]
-    shape = (roles.size, roles.size, 3)
-    limits.check_size(
-        folder, len(files), 3 * roles.size**2, "Use fewer images, or a smaller --size"
-    )
-    images, names, strays = np.empty((len(files), *shape), np.uint8), list[str](), []
-    for path, name in files:
-        if (image := read_image(path, shape)) is None:
+    return dict.fromkeys(folders, "train")
+
+
+def training_images(root: Path, roles: Roles) -> ImageData:
+    folders, shape = _class_folders(root), (roles.size, roles.size, 3)
+    files = {path: folder for folder in folders for path in files_under(folder)}
+    limits.check_size(root, len(files), 3 * roles.size**2, "Use fewer images, or a smaller --size")
+    images = np.empty((len(files), *shape), np.uint8)
+    places, deep, strays = list[Path](), list[bool](), list[Path]()
+    for path, folder in files.items():
+        if (image := read_image(path, shape, deep=True)) is None:
             strays.append(path)
-        else:
-            images[len(names)] = image
-            names.append(encodable(name))
-    if not names:
-        raise Refusal(f"{folder} has no images in its subfolders, in any of {', '.join(_FORMATS)}")
-    notes = [f"Read {counted(len(names), 'image')}, resized to {roles.size} x {roles.size} in RGB."]
-    notes += _stray_notes(strays, folder)
-    notes += _stray_notes([p for p in entries if not p.is_dir()], folder, "in no class's folder")
-    if unused := sorted({encodable(path.name) for path in folders} - set(names)):
-        notes.append(f"Skipped, as having no images: {listed(unused)}.")
-    labels = Labels.of(pl.Series(names), roles.keep_case)
-    return ImageData(images[: len(names)], labels, None, ImageReading(shape=shape), notes, "images")
+            continue
+        images = images.astype(np.result_type(images, image), copy=False)
+        images[len(places)] = image
+        places.append(folder)
+        deep.append(image.dtype != np.uint8)
+    if not places:
+        raise Refusal(f"{root} has no images in its subfolders, in any of {', '.join(FORMATS)}")
+    count = counted(len(places), "image")
+    notes = [f"Read {count}, resized to {roles.size} x {roles.size} in RGB."]
+    notes += _stray_notes(strays, root)
+    loose = [path for path in files_under(root) if folders.keys().isdisjoint(path.parents)]
+    notes += _stray_notes(loose, root, "in no class's folder")
+    if unused := sorted(folders.keys() - set(places)):
+        notes.append(f"Skipped, as having no images: {listed(_name(p, root) for p in unused)}.")
+    held = {}
+    for split in ("validation", "test"):
+        if len(rows := np.flatnonzero([folders[place] == split for place in places])):
+            held[split] = rows
+            names = listed(sorted({_name(places[row].parent, root) for row in rows}))
+            notes.append(f"The {split} rows are the images in {names}.")
+    labels = Labels.of(pl.Series([encodable(place.name) for place in places]), roles.keep_case)
+    parts = labels, held.get("test"), ImageReading(shape=shape), notes, "images"
+    return ImageData(images[: len(places)], *parts, held.get("validation"), np.flatnonzero(deep))
+
+
+def _name(path: Path, root: Path) -> str:
+    return encodable(path.relative_to(root).as_posix())
 
 
 class ImageRows:
@@ -131,16 +130,19 @@ class ImageRows:
         self._path, self._inputs = path, inputs
         self.notes: list[str] = []
 
+    def _read(self, path: Path) -> np.ndarray | None:
+        image = read_image(path, self._inputs.shape, deep=self._inputs.levels is not None)
+        return image if image is None or image.dtype == np.uint8 else self._inputs.scaled(image)
+
     def __iter__(self) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
         path, shape = self._path, self._inputs.shape
         root, files = (path, files_under(path)) if path.is_dir() else (path.parent, [path])
         size, strays = max(1, 2**22 // int(np.prod(shape))), []
         for start in range(0, len(files), size):
-            read = {file: read_image(file, shape) for file in files[start : start + size]}
+            read = {file: self._read(file) for file in files[start : start + size]}
             strays += [file for file, image in read.items() if image is None]
             if images := {file: image for file, image in read.items() if image is not None}:
-                names = [encodable(file.relative_to(root).as_posix()) for file in images]
-                yield np.stack(list(images.values())), [names]
+                yield np.stack(list(images.values())), [[_name(file, root) for file in images]]
         if len(strays) == len(files):
             problem = "has no images" if path.is_dir() else "is not an image"
             raise Refusal(f"{path} {problem}, and the model was trained on images")

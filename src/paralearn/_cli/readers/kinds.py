@@ -1,96 +1,141 @@
-"""Telling what each column holds: numbers, dates, categories, or nothing to learn from."""
+"""Telling what each column holds, from its cells and its name."""
 
 import re
 from collections.abc import Collection
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from . import limits
+from .cells import find_file
 from .dates import read_dates
+from .durations import read_durations
 from .numbers import read_numbers
 from .readings import Readings, filled
 from .table import Column
-from .text import Refusal, quoted, words
+from .text import quoted, words
 
-_ID_WORDS = {"id", "uuid", "guid"}
-# Names such as `CUSTOMERID` and `Order No`, less their spaces. `paid` is no such name.
-_ID_NAME = re.compile(
-    r"(?:account|case|client|customer|employee|invoice|item|member|order|passenger|patient|person"
-    r"|phone|product|record|row|sample|serial|student|subject|ticket|transaction|user)"
-    r"(?:id|no|nr|number)"
+# These match a name's words, in lower case with one space between.
+_THING = (
+    "(?:account|case|client|customer|employee|invoice|item|member|order|passenger|patient|person"
+    "|phone|product|record|row|sample|serial|student|subject|ticket|transaction|user"
+    "|batch|card|lot|model|part|participant|policy|reference|respondent|tracking)"
 )
-_COUNTER_NAMES = {"#", "no", "nr", "index", "idx", "row", "key", "rownames", "unnamed 0"}
-_TIME_WORDS = {"year", "month", "week", "day", "hour", "time", "t", "age", "period", "step"}
+_ID_NAME = re.compile(rf"(?:gu|uu)?id(?: .*)?|.* (?:gu|uu)?id|{_THING} ?(?:id|no|nr|number)")
+_CODE_NAME = re.compile(
+    r"(?!.*\b(?:of|per|by|in|n|num|has|is)\b)(?:.* )?"
+    r"(?:(?:zip|post|postal|bar)?code|zip|plz|fips|sku|isbn|ean|upc|ssn|(?:tele)?phone|file ?name)"
+)
+_COUNTER_NAME = re.compile(r"#|no|nr|index|idx|row|key|rownames|unnamed \d+|(?:index )?level \d")
+_TIME_NAME = re.compile(r"\b(?:year|month|week|day|hour|time|t|age|period|step)\b")
+_MEASURE_NAME = re.compile(
+    r"\b(?:temp|temperature|pressure|speed|velocity|rpm|angle|depth|height|length|width|distance"
+    r"|size|weight|mass|load|force|volume|dose|dosage|concentration|voltage|current|power|energy"
+    r"|frequency|wavelength|altitude|radius|diameter|humidity|price|cost|amount|quantity|count|rate"
+    r"|percent|score|level|setting|duration|timestamp|date|(?:year|month|week|day|hour)s"
+    r"|(?:minute|second|degree)s?|celsius|kelvin|x|[cmk]m|[mk]g|ml|ms|hz|pct)\b"
+)
 _CLASS_WORDS = {"class", "label", "category", "type", "species", "digit", "letter", "code", "id"}
+# Each reads as a number: 1007A, 12E34, a card's number (but no Unix time).
+_CODE = r"^(?:\d{3,}[ADEHIJN-SUXYZ]|\d{5,}[A-Z]{2}|\d+E\d+|[2-9]\d{11,})$"
+_IMAGE = r"(?i)\.(?:jpe?g|png|webp|gif|bmp|tiff?|avif|p[bgp]m)$"
 #: A column of whole numbers with at most this many values is taken for classes.
 _FEW = 20
 
 
 class Kind(NamedTuple):
-    name: Literal["number", "date", "category", "identifier", "empty"]
+    #: One of `ColumnReading.kind`, "identifier", "empty" or "uneven".
+    name: str
     readings: Readings | None = None
     remark: str = ""
 
 
 def kind_of(column: Column, missing: Collection[str]) -> Kind:
-    """By its cells alone. A few odd cells do not make a column text: they are refused later."""
-    sample = column.take(np.linspace(0, len(column.cells) - 1, 200).astype(int))
-    if len(column.cells) <= 200:
-        sample = column
-    remark = ""
-    for name, read in (("number", read_numbers), ("date", read_dates)):
+    """By its cells. A few odd cells do not make a column text: they are refused later."""
+    if column.cells.dtype == pl.List:
+        lengths = set(column.cells.list.len().drop_nulls().unique())
+        return Kind("uneven" if len(lengths) > 1 else "vector" if any(lengths) else "empty")
+    rows = np.linspace(0, len(column.cells) - 1, 200).astype(int)
+    sample, partial = column.take(rows) if len(column.cells) > 200 else column, []
+    for name, read in (("number", read_numbers), ("date", read_dates), ("number", read_durations)):
         readings = read(sample, missing)
         if 4 * readings.unreadable.sum() > 3 * readings.present.sum():
             continue
         readings = readings if sample is column else read(column, missing)
-        odd, present = readings.unreadable, readings.present.sum()
-        if not present:
-            return Kind("empty")
-        if not odd.any() or (2 * odd.sum() < present and _are_slips(readings)):
-            return Kind(name, readings)  # type: ignore[arg-type]
-        if 2 * odd.sum() < present:
-            row = int(odd.argmax())
-            remark = (
-                f"Took {quoted(column.name)} as text, since {odd.sum():,} of its values are not "
-                f"{name}s, such as {quoted(column.text()[row])}."
-            )
+        if not readings.unreadable.any():
+            return Kind(name, readings) if readings.present.any() else Kind("empty")
+        if 2 * readings.unreadable.sum() < readings.present.sum():
+            partial.append((name, readings))
+    remark = ""
+    for name, readings in partial:
+        if _are_slips(readings):
+            return Kind(name, readings)
+        odd = column.text().filter(readings.unreadable)
+        remark = (
+            f"Took {quoted(column.name)} as text, since {len(odd):,} of its values are not "
+            f"{name}s, such as {quoted(odd[0])}."
+        )
     text = filled(column, missing).drop_nulls()
     distinct = text.n_unique()
-    if distinct > 5 and distinct > len(text) * (0.5 if distinct > 50 else 0.9):
-        return Kind("identifier", remark=remark)
-    return Kind("category", remark=remark)
+    seldom = distinct > 5 and distinct > len(text) * (0.5 if distinct > 50 else 0.9)
+    return Kind("identifier" if seldom else "category", remark=remark)
 
 
 def _are_slips(readings: Readings) -> bool:
     """Whether the cells that cannot be read look like mistakes, unlike `3+` among 0, 1 and 2."""
     text, odd = readings.column.text(), readings.unreadable
-    spellings = text.filter(odd).n_unique()
-    if text.filter(readings.present).n_unique() <= 12 and odd.sum() >= 3 * spellings:
+    spellings, text = text.filter(odd).n_unique(), text.filter(readings.present)
+    if text.n_unique() <= 12 and odd.sum() >= 3 * spellings:
         return False
-    return bool(spellings <= 3 or odd.sum() <= readings.present.sum() / 10)
+    name = " ".join(words(readings.column.name))
+    codes = spellings > 3 and text.str.contains(r"^[A-Z]{0,3}\d{4,}[A-Z]{0,2}$").all()
+    if codes or _CODE_NAME.fullmatch(name) or _ID_NAME.fullmatch(name):
+        return False
+    return bool(spellings <= 3 or odd.sum() <= len(text) / 10)
 
 
-def check_categories(column: Column) -> None:
-    if (count := column.cells.n_unique()) > limits.CATEGORIES:
-        raise Refusal(
-            f"{column.origin.rpartition(',')[0]}, column {quoted(column.name)}: it has {count:,} "
-            f"categories, past the limit of {limits.CATEGORIES:,}. Leave it out with --ignore"
-        )
+def role_of_text(column: Column, kind: str, missing: Collection[str], folder: Path) -> str:
+    """Text may be prose, vectors, or paths of images. `kind` is "category" or "identifier"."""
+    distinct = filled(column, missing).drop_nulls().unique(maintain_order=True)
+    text = distinct.gather_every(1 + len(distinct) // 200)
+    if text.str.contains(_IMAGE).all() and any(find_file(path, folder) for path in text):
+        return "image"
+    if kind == "identifier" and text.str.contains(r"^\[[-+\d.,eE\s]+\]$").all():
+        return "vector" if text.str.count_matches(r"[^\[\],\s]+").n_unique() == 1 else kind
+    # Chinese, Japanese and Thai have no spaces, and about two characters to a word.
+    word = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{2}|(?:^|\s)\p{P}?\p{L}"
+    length = np.mean(text.str.count_matches(word).to_numpy())
+    if kind == "category":
+        return "text" if length >= 5 and len(distinct) > 50 else kind
+    return "text" if length >= (3 if "name" in column.name.lower() else 2) else kind
 
 
-def role_of_numbers(name: str, values: np.ndarray) -> Literal["number", "category", "identifier"]:
-    """Whole numbers may only name things: by the column's name, or as they count the rows."""
-    known, parts = values[~np.isnan(values)], words(name)
-    if (known != np.round(known)).any():
-        return "number"
-    distinct = len(np.unique(known))
-    if _ID_WORDS.intersection(parts[:1] + parts[-1:]) or _ID_NAME.fullmatch("".join(parts)):
+def role_of_numbers(readings: Readings, values: np.ndarray) -> str:
+    """Numbers may only name things: by the column's name, their spelling, or as they count rows."""
+    known, name = values[readings.present], " ".join(words(readings.column.name))
+    distinct, whole = len(np.unique(known)), bool((known == np.round(known)).all())
+    measured = _TIME_NAME.search(name) or _MEASURE_NAME.search(name)
+    coded = whole and (_ID_NAME.fullmatch(name) or (not measured and _are_codes(readings)))
+    if coded or _CODE_NAME.fullmatch(name):
         return "identifier" if 2 * distinct > len(known) else "category"
-    if distinct < len(known) or _TIME_WORDS.intersection(parts):
+    if not whole or distinct < len(known):
         return "number"
-    counts_rows = distinct >= 20 and np.ptp(known) < 1.25 * distinct
-    return "identifier" if counts_rows or " ".join(parts) in _COUNTER_NAMES else "number"
+    if _COUNTER_NAME.fullmatch(name):
+        return "identifier"
+    if measured or readings.unit or distinct < 20 or np.ptp(known) >= 1.25 * distinct:
+        return "number"
+    # A setting may be swept in steps of one. Counters start at 0 or 1, or at a large number.
+    low, falls = known.min(), (np.diff(known) < 0).all()
+    swept = np.ptp(known) == distinct - 1 and low not in (0, 1) and (low < 1000 or falls)
+    return "number" if swept and not re.fullmatch(rf"(?:.* )?{_THING}", name) else "identifier"
+
+
+def _are_codes(readings: Readings) -> bool:
+    text = readings.column.text().filter(readings.present)
+    padded = text.str.contains(r"^\d{3,}$").all() and text.str.starts_with("0").any()
+    even = text.str.len_bytes().n_unique() == 1 and (padded or text.str.contains(_CODE).all())
+    return bool(even or text.str.contains(r"^\+\d{7,}$").all())
 
 
 def are_classes(name: str, values: np.ndarray) -> bool:

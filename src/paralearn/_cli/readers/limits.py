@@ -1,4 +1,4 @@
-"""What the command refuses. docs/command.md states these."""
+"""What the command refuses. docs/files.md and docs/command.md state these."""
 
 from .text import Refusal
 
@@ -24,3 +24,8 @@ def check_size(where: object, rows: int, width: int, remedy: str) -> None:
             f"{where}: {rows:,} rows of {width:,} numbers are past the limit of "
             f"{NUMBERS:,} numbers. {remedy}"
         )
+
+
+def check_columns(where: object, count: int, spare: int = 1) -> None:
+    if count > spare * COLUMNS:
+        raise Refusal(f"{where} has {count:,} columns, past the limit of {COLUMNS:,}")

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from .readings import Convention, Readings, filled
+from .readings import Readings, filled
 from .table import Column
 
 _TYPOGRAPHY = dict(zip("０１２３４５６７８９．，－−–’", "0123456789.,---'", strict=True))
@@ -15,11 +15,6 @@ _PARTS = (
     r"(?<digits>[.,]?[0-9](?:[0-9.,'\s]*[0-9])?[.,]?)(?<power>[eE][+-]?[0-9]+)?(?<after>-)?"
     r"\s*(?<unit>[\p{Sc}%‰°\p{L}][\p{L}/²³]{0,9})?(?<close>\))?$"
 )
-
-
-def decimal_convention(given: str | None, usual: str | None) -> Convention:
-    meanings = {"point": "a decimal point", "comma": "a decimal comma"}
-    return Convention("number", "--decimal", meanings, given, usual)
 
 
 def read_numbers(column: Column, missing: Collection[str] = (), unit: str = "") -> Readings:
@@ -72,6 +67,8 @@ def _written(column: Column, text: pl.Series, given: str) -> Readings:
     # A bare number may stand beside `$3`, but `500` beside `3k` is another quantity.
     allowed = [given or unit, *[""] * bool(given or unit == "%" or is_currency(unit))]
     sound &= units.is_in(allowed).to_numpy() | has("digits", "0").astype(bool)
+    if not given:  # A file's extension is no unit.
+        sound &= ~text.str.contains(r"[0-9]\.\p{L}+$").fill_null(False).to_numpy()
     factor = np.where(sound, 1 - 2 * minuses, np.nan)
 
     def reading(mark: str, group: str) -> np.ndarray:

@@ -34,3 +34,6 @@ class Roles:
     labels: tuple[str, ...] = ()
     #: Columns that are read, but not as features: times, groups and weights.
     aside: tuple[str, ...] = ()
+    #: Columns of free text, and of paths of images, where their cells do not show it.
+    text: tuple[str, ...] = ()
+    images: tuple[str, ...] = ()

@@ -1,13 +1,13 @@
 """Cells that can be read in two ways: `1,234` as a number, `01/02/2024` as a date."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from .table import Column
-from .text import MISSING, quoted
+from .text import MISSING
 
 
 def filled(column: Column, missing: Collection[str]) -> pl.Series:
@@ -19,6 +19,16 @@ def filled(column: Column, missing: Collection[str]) -> pl.Series:
     return text.set(text.str.to_lowercase().is_in(spellings), None)
 
 
+def parsed(
+    text: pl.Series, parse: Callable[[str], Sequence[float]], width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which cells are not null, and `width` numbers for each. No spelling is parsed twice."""
+    distinct = text.drop_nulls().unique()
+    values = np.array([*map(parse, distinct.to_list()), [np.nan] * width], float)
+    codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    return codes >= 0, values[codes]
+
+
 @dataclass(frozen=True)
 class Readings:
     """A column's values under each of two conventions; NaN where a cell is empty or unfit."""
@@ -27,6 +37,9 @@ class Readings:
     present: np.ndarray
     values: dict[str, np.ndarray]
     unit: str = ""
+
+    def scaled(self, factor: float) -> "Readings":
+        return replace(self, values={way: factor * each for way, each in self.values.items()})
 
     @property
     def unreadable(self) -> np.ndarray:
@@ -45,63 +58,3 @@ class Readings:
         """The rows whose value depends on the convention."""
         first, second = self.values.values()
         return np.flatnonzero((first != second) & ~(np.isnan(first) & np.isnan(second)))
-
-
-class Convention:
-    """Chooses between the readings of each column of one file, and keeps to its choice.
-
-    A column's own cells decide. Failing that, the user's flag does, then the other columns if
-    they agree, then `usual`.
-
-    Args:
-        meanings: Each convention's name, as `flag` takes it, and its description.
-    """
-
-    def __init__(
-        self, noun: str, flag: str, meanings: dict[str, str], given: str | None, usual: str | None
-    ) -> None:
-        self._noun, self._flag, self._meanings = noun, flag, meanings
-        self._given, self._usual = given, usual
-        self.chosen: dict[str, str] = {}
-        self.assumed: list[str] = []
-
-    @property
-    def agreed(self) -> str | None:
-        """The convention of all the columns that have one."""
-        found = set(self.chosen.values())
-        return found.pop() if len(found) == 1 else None
-
-    def observe(self, columns: Iterable[Readings]) -> None:
-        for readings in columns:
-            if shown := readings.shown:
-                self.chosen.setdefault(readings.column.name, shown)
-
-    def values(self, readings: Readings, remedy: str = "") -> np.ndarray:
-        column = readings.column
-        if (unreadable := readings.unreadable).any():
-            raise column.refusal(int(unreadable.argmax()), f"is not a {self._noun}. {remedy}")
-        if not len(doubtful := readings.doubtful):
-            return next(iter(readings.values.values()))
-        if column.name not in self.chosen:
-            self.chosen[column.name] = readings.shown or self._assume(column, doubtful[0])
-        choice = self.chosen[column.name]
-        if (unfit := readings.present & np.isnan(readings.values[choice])).any():
-            raise column.refusal(
-                int(unfit.argmax()),
-                f"does not fit the column's other {self._noun}s, which have "
-                f"{self._meanings[choice]}. Write them all in one way",
-            )
-        return readings.values[choice]
-
-    def _assume(self, column: Column, row: int) -> str:
-        if self._given:
-            return self._given
-        if choice := self.agreed or (None if self.chosen else self._usual):
-            example = quoted(column.text()[int(row)])
-            self.assumed.append(
-                f"Read {example} in {quoted(column.name)} as having {self._meanings[choice]} "
-                f"({self._flag} changes this)."
-            )
-            return choice
-        ways = " or ".join(f"{text} ({self._flag} {name})" for name, text in self._meanings.items())
-        raise column.refusal(row, f"is ambiguous. Say whether it has {ways}")

@@ -1,25 +1,39 @@
 """From a table to typed columns and a target."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from .conventions import CORRECT, Conventions, describe, gap_notes
-from .kinds import Kind, are_classes, check_categories, kind_of, role_of_numbers
+from . import limits
+from .cells import read_cells
+from .conventions import CORRECT, Conventions
+from .durations import DURATION, read_durations
+from .formats import open_table
+from .kinds import Kind, are_classes, kind_of, role_of_numbers, role_of_text
 from .labels import Labels
 from .numbers import read_numbers
 from .options import Format, Roles
 from .readings import filled
-from .table import Column, Table, open_table
-from .text import MISSING, Refusal, counted, label_key, listed, name_key, quoted
+from .table import Column, Table
+from .text import MISSING, Refusal, counted, gap_notes, label_key, listed, name_key, quoted
 from .typed import ColumnReading, TableData, TableReading, typed
 
-_LEFT_OUT = {
-    "identifier": "identifiers or free text (--numeric or --categorical keeps one)",
-    "empty": "having no usable values",
+_TITLES = {
+    "number": "Numbers",
+    DURATION: "Durations, in seconds",
+    "date": "Dates",
+    "category": "Categories",
+    "code": "Codes, taken as categories (--numeric keeps one as a number)",
+    "text": "Free text",
+    "vector": "Vectors",
+    "image": "Images",
+    "identifier": "Left out, as identifiers (--numeric, --categorical or --text keeps one)",
+    "empty": "Left out, as having no usable values",
+    "uneven": "Left out, as lists of uneven length",
 }
 
 
@@ -29,11 +43,10 @@ def training_table(path: Path, form: Format, roles: Roles) -> TableData:
     table = open_table(path, [roles.target] if roles.target else [], form)
     if roles.target is None:
         names = listed(filter(None, table.names), 20)
-        raise Refusal(f"name the column of {path} to predict with --target: one of {names}")
-    places, forced = _feature_places(table, roles.target, roles)
-    target, *columns = table.read(
-        [table.place(roles.target), *places, *map(table.place, roles.aside)]
-    )
+        problem = f"name the column of {path} to predict with --target: one of {names}"
+        raise Refusal(". ".join(filter(None, [problem, table.doubt])))
+    out, places, forced = _places(table, roles.target, roles)
+    target, *columns = table.read([out, *places, *map(table.place, roles.aside)])
     notes, where = table.notes, f"{path}, column {quoted(target.name)}"
 
     known = np.flatnonzero((text := _target_text(target, form, roles)).is_not_null().to_numpy())
@@ -52,12 +65,12 @@ def training_table(path: Path, form: Format, roles: Roles) -> TableData:
     if target_kind.name == "identifier" and target_kind.remark:  # Mostly numbers: find the others.
         target_kind = _kind(target, "number", form)
     conventions = Conventions(table, form)
-    conventions.observe([target_kind, *kinds])
+    conventions.observe(kind.readings for kind in (target_kind, *kinds))
     y = _target(where, target, target_kind, conventions, roles, notes)
 
-    features = _Features(conventions, form, roles)
+    features = _Features(path, conventions, form, roles)
     for place, column, kind in zip(places, columns, kinds, strict=True):
-        features.add(column, kind, guess=place not in forced and len(places) > 1)
+        features.add(column, kind, place not in forced and (len(places) > 1 or not kind.readings))
     notes += [*conventions.notes(), *features.notes()]
     if not features.fields:
         raise Refusal(" ".join([f"{path} has no column to learn from.", *features.notes()]))
@@ -66,22 +79,27 @@ def training_table(path: Path, form: Format, roles: Roles) -> TableData:
         keep_case=roles.keep_case,
         missing=list(form.missing),
         separator=table.separator,
-        decimal=conventions.of["number"].agreed,  # type: ignore[arg-type]
-        dates=conventions.of["date"].agreed,  # type: ignore[arg-type]
+        decimal=conventions.agreed("number"),  # type: ignore[arg-type]
+        dates=conventions.agreed("date"),  # type: ignore[arg-type]
+        header=form.header,
+        names=table.names,
+        target=target.name,
     )
-    others = _Features(conventions, form, roles)
+    others = _Features(path, conventions, form, roles)
     for name, column in zip(roles.aside, aside, strict=True):
         kind = kind_of(column, form.missing)
         others.add(replace(column, name=name), kind if kind.readings else Kind("category"), False)
     frames = pl.DataFrame(features.columns), pl.DataFrame(others.columns)
-    return TableData(frames[0], target.name, y, frames[1], reading, notes)
+    return TableData(frames[0], target.name, y, frames[1], reading, notes, others.fields)
 
 
-def _feature_places(table: Table, target: str, roles: Roles) -> tuple[list[int], dict[int, str]]:
-    """The columns to learn from, by name so that their order is of no account; and given kinds."""
-    out, ignored = table.place(target), set(table.select(roles.ignore))
-    forced = dict.fromkeys(table.select(roles.categorical), "category")
-    forced |= dict.fromkeys(table.select(roles.numeric), "number")
+def _places(table: Table, target: str, roles: Roles) -> tuple[int, list[int], dict[int, str]]:
+    """The target; the features, by name so that their order is of no account; and given kinds."""
+    ignored = set(table.select(roles.ignore))
+    out = table.place(target, besides=ignored)
+    given = {"category": roles.categorical, "number": roles.numeric}
+    given |= {"text": roles.text, "image": roles.images}
+    forced = {place: kind for kind, names in given.items() for place in table.select(names)}
     if out in ignored or out in forced:
         raise Refusal(
             f"{quoted(target)} is the target, so it cannot be given to --ignore, --categorical "
@@ -89,19 +107,25 @@ def _feature_places(table: Table, target: str, roles: Roles) -> tuple[list[int],
         )
     if unnamed := [str(i + 1) for i, name in enumerate(table.names) if not name]:
         table.notes.append(f"Left out, as having no name: column {', '.join(unnamed[:8])}.")
-    if ignored:
-        table.notes.append(
-            f"Left out, as asked: {listed(table.names[i] for i in sorted(ignored))}."
-        )
-    ignored |= {table.place(name) for name in roles.aside}
-    names = [name for i, name in enumerate(table.names) if name and i != out and i not in ignored]
-    return [table.place(name) for name in sorted(names, key=lambda n: (name_key(n), n))], forced
+    used = {out, *map(table.place, roles.aside)}
+    saved = {i for i, name in enumerate(table.names) if name.startswith("__index_level_")}
+    index = saved.union(table.index) - used - ignored - forced.keys()
+    for reason, places in (("asked", ignored), ("a saved index (--numeric keeps one)", index)):
+        if places:
+            names = listed(table.names[place] for place in sorted(places))
+            table.notes.append(f"Left out, as {reason}: {names}.")
+    used |= ignored | index
+    named = [(name_key(n), n, i) for i, n in enumerate(table.names) if n and i not in used]
+    return out, [place for *_, place in sorted(named)], forced
 
 
 def _kind(column: Column, forced: str | None, form: Format) -> Kind:
-    if forced == "number":
-        return Kind("number", read_numbers(column, form.missing))
-    return Kind("category") if forced else kind_of(column, form.missing)
+    if forced != "number":
+        return Kind(forced) if forced else kind_of(column, form.missing)
+    if (readings := read_numbers(column, form.missing)).unreadable.any():
+        durations = read_durations(column, form.missing)
+        readings = readings if durations.unreadable.any() else durations
+    return Kind("number", readings)
 
 
 def _target_text(target: Column, form: Format, roles: Roles) -> pl.Series:
@@ -120,15 +144,16 @@ def _target(
     where: str, column: Column, kind: Kind, conventions: Conventions, roles: Roles, notes: list[str]
 ) -> Labels | np.ndarray:
     name, hint = quoted(column.name), ""
-    if roles.task != "classification" and kind.name in ("date", "identifier"):
-        held = "dates" if kind.name == "date" else "text that seldom repeats"
+    held = {"date": "dates", "identifier": "text that seldom repeats"}.get(kind.name)
+    held = "lists" if column.cells.dtype == pl.List else held
+    if roles.task != "classification" and held:
         raise Refusal(
             f"{where} holds {held}, which is neither classes nor numbers. "
             "If these are classes, pass --task classification"
         )
     if roles.task != "classification" and kind.readings is not None:
         remedy = CORRECT + "; or, if it is a class, pass --task classification" * (not roles.task)
-        y = conventions.of["number"].values(kind.readings, remedy)
+        y = conventions.values(kind.readings, remedy)
         if roles.task == "regression" or not are_classes(column.name, y):
             notes.append(f"Regression: {name} is a number, from {y.min():g} to {y.max():g}.")
             return y
@@ -145,37 +170,65 @@ def _target(
 class _Features:
     """Types each column that is worth it, and keeps account of the others."""
 
-    def __init__(self, conventions: Conventions, form: Format, roles: Roles) -> None:
-        self._conventions = conventions
+    def __init__(self, path: Path, conventions: Conventions, form: Format, roles: Roles) -> None:
+        self._path, self._conventions = path, conventions
         self._missing, self._keep_case = form.missing, roles.keep_case
         self.fields: list[ColumnReading] = []
         self.columns: list[pl.Series] = []
-        self._left_out: dict[str, list[str]] = defaultdict(list)
+        self._names: dict[str, list[str]] = defaultdict(list)
         self._remarks: list[str] = []
 
     def add(self, column: Column, kind: Kind, guess: bool) -> None:
-        """With `guess`, a column of numbers may turn out to hold identifiers or categories."""
-        role: str = kind.name
+        """With `guess`, numbers may turn out to be codes, and text to be prose or paths."""
+        role, readings, folder = kind.name, kind.readings, self._path.parent
+        title, series, more = "", None, dict[str, Any]()
         self._remarks += [kind.remark] * bool(kind.remark)
-        if kind.readings is not None:
+        if readings is not None:
             remedy = f"{CORRECT}; or give the column to --categorical or --ignore"
-            values = self._conventions.of[role].values(kind.readings, remedy)
-            if role == "number" and guess:
-                role = role_of_numbers(column.name, values)
-            if role == kind.name:
-                return self._keep(column.name, role, values, unit=kind.readings.unit)
+            values = self._conventions.values(readings, remedy)
+            if readings.unit == DURATION:
+                title = DURATION
+            elif role == "number" and guess:
+                role = role_of_numbers(readings, values)
+                title = "code" * (role == "category")
+            if role == kind.name and len(known := values[readings.present]):
+                series = typed(role, values)
+                more = {"unit": readings.unit, "span": (known.min(), known.max())}
+            elif role == kind.name:
+                role = "empty"
+        elif guess and role in ("category", "identifier"):
+            role = role_of_text(column, role, self._missing, folder)
         if role == "category":
-            check_categories(column)
-            labels = Labels.of(filled(column, self._missing), self._keep_case)
-            return self._keep(column.name, role, labels, known=labels.keys)
-        self._left_out[role].append(column.name)
+            series, more = self._categories(column)
+        elif role in ("text", "vector", "image"):
+            series = read_cells(column, role, self._missing, folder)
+            more = {"width": getattr(series.dtype, "size", 0)}
+        self._names[title or role].append(column.name)
+        if series is not None:
+            more |= {"name": column.name, "kind": role}
+            self.fields.append(ColumnReading.model_validate(more))
+            self.columns.append(series.alias(column.name))
 
-    def _keep(self, name: str, kind: str, values: np.ndarray | Labels, **more: object) -> None:
-        self.fields.append(ColumnReading.model_validate({"name": name, "kind": kind, **more}))
-        self.columns.append(typed(name, kind, values))
+    def _categories(self, column: Column) -> tuple[pl.Series, dict[str, Any]]:
+        """Each in its most common spelling."""
+        name = quoted(column.name)
+        if (count := column.cells.n_unique()) > limits.CATEGORIES:
+            raise Refusal(
+                f"{self._path}, column {name}: it has {count:,} categories, past the limit of "
+                f"{limits.CATEGORIES:,}. Leave it out with --ignore"
+            )
+        labels = Labels.of(filled(column, self._missing), self._keep_case)
+        if merged := [spellings for spellings in labels.spellings if len(spellings) > 1]:
+            more = f", and likewise for {len(merged) - 1} more" * (len(merged) > 1)
+            self._remarks.append(
+                f"Took {listed(merged[0])} as one category of {name}{more} "
+                "(--keep-case keeps letter case apart)."
+            )
+        known = [key and texts[0] for key, texts in zip(labels.keys, labels.spellings, strict=True)]
+        series = pl.Series([label or None for label in known], dtype=pl.String)
+        return series.gather(labels.codes), {"known": known}
 
     def notes(self) -> list[str]:
-        notes = describe(self.fields) + self._remarks
-        for reason, names in self._left_out.items():
-            notes.append(f"Left out, as {_LEFT_OUT[reason]}: {listed(names, 20)}.")
-        return notes + gap_notes(Counter({c.name: c.null_count() for c in self.columns}))
+        groups = ((title, self._names[key]) for key, title in _TITLES.items())
+        notes = [f"{title}: {listed(names, 20)}." for title, names in groups if names]
+        return notes + self._remarks + gap_notes({c.name: c.null_count() for c in self.columns})

@@ -8,87 +8,123 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from .conventions import CORRECT, Conventions, gap_notes
+from .cells import read_cells
+from .conventions import Conventions
 from .dates import read_dates
-from .kinds import Kind
-from .labels import Labels
+from .durations import DURATION, read_durations
+from .formats import open_table
+from .labels import BOOLEANS, respell
 from .numbers import is_currency, read_numbers
 from .options import Format
-from .readings import filled
-from .table import Column, open_table
-from .text import Refusal, counted, label_key, listed, quoted
+from .readings import Readings, filled
+from .table import Column
+from .text import Refusal, counted, gap_notes, label_key, listed, quoted
 from .typed import ColumnReading, TableReading, typed
-
-
-def _same_unit(trained: str, found: str) -> bool:
-    if not found:  # A percentage without its sign may be 12 or 0.12.
-        return trained != "%"
-    # A workbook holds no currency sign, but its export does.
-    return found == trained or (not trained and is_currency(found))
 
 
 class TableRows:
     """The rows of a table, read as in training, beside the text of the columns to `keep`."""
 
     def __init__(self, path: Path, form: Format, inputs: TableReading, keep: Sequence[str]) -> None:
-        names = [feature.name for feature in inputs.fields]
+        names = [field.name for field in inputs.fields]
+        form = replace(form, header=form.header and inputs.header)
         self._table = table = open_table(path, names, form)
+        if not form.header:
+            self._name_by_order(inputs)
         if len(absent := [name for name in names if not table.places(name)]) > 1:
             raise Refusal(
-                f"{path} lacks columns that the model needs: {listed(absent, 20)}. "
-                f"Its columns are {listed(filter(None, table.names), 20)}"
+                f"{path} lacks columns that the model needs: {listed(absent, 20)}. Its columns are "
+                f"{listed(filter(None, table.names), 20)}{table.doubt and '. '}{table.doubt}"
             )
-        self._places = [*map(table.place, names), *table.select(keep)]
-        if len(set(self._places[: len(names)])) < len(names):
-            twice = Counter(self._places[: len(names)]).most_common(1)[0][0]
-            alike = [n for n, place in zip(names, self._places, strict=False) if place == twice]
+        repeats = {place for place in table.repeats if table.names[place] in inputs.names}
+        places = [table.place(name, besides=repeats) for name in names]
+        if (twice := Counter(places).most_common(1)[0])[1] > 1:
+            alike = [name for name, place in zip(names, places, strict=True) if place == twice[0]]
             raise Refusal(f"{path} has one column where the model needs each of {listed(alike)}")
         table.known = {label_key(key) for field in inputs.fields for key in field.known}
-        self._inputs = inputs
-        self._form = replace(form, missing=(*form.missing, *inputs.missing))
+        self._inputs, self._places = inputs, [*places, *table.select(keep)]
+        self._missing, self._order = (*form.missing, *inputs.missing), form.dates or inputs.dates
         self._conventions = Conventions(table, form, inputs)
         self._gaps, self._unseen = Counter[str](), Counter[str]()
         self._examples: dict[str, str] = {}
+        self._remarks: dict[str, str] = {}
         self.kept = [table.names[place] for place in self._places[len(names) :]]
 
-    def __iter__(self) -> Iterator[tuple[pl.DataFrame, list[list[str]]]]:
-        features = self._inputs.fields
-        for chunk in self._table.chunks(self._places):
-            columns, kept = chunk[: len(features)], chunk[len(features) :]
-            kinds = [self._read(*pair) for pair in zip(features, columns, strict=True)]
-            self._conventions.observe(kinds)
-            values = [self._values(*each) for each in zip(features, columns, kinds, strict=True)]
-            x = pl.DataFrame(
-                [typed(f.name, f.kind, v) for f, v in zip(features, values, strict=True)]
+    def _name_by_order(self, inputs: TableReading) -> None:
+        """With no header, the columns are those of training, with or without the target."""
+        table, names = self._table, inputs.names
+        if len(table.names) < len(names):
+            names = [name for name in names if name != inputs.target]
+        if len(table.names) != len(names):
+            raise Refusal(
+                f"{table.path} has {counted(len(table.names), 'column')} and no header, so they "
+                f"cannot be matched to the training file's. Give it a header"
             )
-            yield x, [column.text().to_list() for column in kept]
+        table.rename(names)
 
-    def _read(self, feature: ColumnReading, column: Column) -> Kind:
-        if feature.kind == "category":
-            return Kind("category")
-        if feature.kind == "date":
-            return Kind("date", read_dates(column, self._form.missing))
-        readings = read_numbers(column, self._form.missing, feature.unit)
-        if readings.present.any() and not _same_unit(feature.unit, readings.unit):
-            marked = column.text().str.contains(readings.unit, literal=True).to_numpy()
-            trained = f"were in {quoted(feature.unit)}" if feature.unit else "had no unit"
-            row = int((marked & readings.present).argmax())
-            raise column.refusal(row, f"is unlike the training values, which {trained}")
-        return Kind("number", readings)
+    def __iter__(self) -> Iterator[tuple[pl.DataFrame, list[list[str]]]]:
+        fields = self._inputs.fields
+        for chunk in self._table.chunks(self._places, sum(field.width for field in fields)):
+            pairs = list(zip(fields, chunk, strict=False))
+            readings = [self._readings(*pair) for pair in pairs]
+            self._conventions.observe(readings)
+            frame = pl.DataFrame(
+                [self._values(*p, r).alias(p[0].name) for p, r in zip(pairs, readings, strict=True)]
+            )
+            self._gaps.update({column.name: column.null_count() for column in frame})
+            yield frame, [column.text().to_list() for column in chunk[len(fields) :]]
 
-    def _values(self, feature: ColumnReading, column: Column, kind: Kind) -> np.ndarray | Labels:
-        if kind.readings is not None:
-            values = self._conventions.of[kind.name].values(kind.readings, CORRECT)
-            self._gaps[column.name] += int(np.isnan(values).sum())
-            return values
-        text = filled(column, self._form.missing)
-        labels = Labels.of(text, self._inputs.keep_case)
-        unseen = (labels.among(feature.known) < 0) & text.is_not_null().to_numpy()
-        self._gaps[column.name] += text.null_count()
-        if unseen.any():
-            self._unseen[column.name] += int(unseen.sum())
-            self._examples.setdefault(column.name, text[int(unseen.argmax())])
-        return labels
+    def _readings(self, field: ColumnReading, column: Column) -> Readings | None:
+        if field.kind == "date":
+            return read_dates(column, self._missing, field.span)
+        return self._numbers(field, column) if field.kind == "number" else None
+
+    def _numbers(self, field: ColumnReading, column: Column) -> Readings:
+        readings = read_numbers(column, self._missing, field.unit)
+        largest = max(map(abs, field.span or (np.inf,)))
+        # Workbooks and Parquet files give durations in seconds, and percentages as fractions.
+        if readings.unreadable.any() or readings.unit:
+            typed_file = not field.unit and self._inputs.separator is None
+            if field.unit == DURATION:
+                return read_durations(column, self._missing)
+            if typed_file and column.text().str.contains(r"\d:\d\d:\d\d").any():
+                return self._remark(read_durations(column, self._missing), "durations, in seconds")
+            if field.span == (0, 1):
+                digits = column.text().str.to_lowercase().replace(BOOLEANS)
+                readings = read_numbers(replace(column, cells=digits), self._missing, field.unit)
+        found, trained = readings.unit, field.unit
+        if (found, trained) == ("%", "") and largest <= 2:
+            return self._remark(readings.scaled(0.01), "fractions, as in training")
+        bare = (found, trained) == ("", "%")  # It may be 12 or 0.12.
+        small = 2 < largest < np.inf and not (np.abs(readings.values["point"]) > 2).any()
+        if bare and small and self._table.separator is None:
+            return self._remark(readings.scaled(100), "percentages, as in training")
+        # A workbook holds no currency sign, but its export does.
+        alike = found in ("", trained) or (not trained and is_currency(found))
+        if readings.present.any() and (bare or not alike):
+            marked = column.text().str.contains(found, literal=True).to_numpy()
+            were = f"were in {quoted(trained)}" if trained else "had no unit"
+            row = (marked & readings.present).argmax()
+            raise column.refusal(row, f"is unlike the training values, which {were}")
+        return readings
+
+    def _remark(self, readings: Readings, way: str) -> Readings:
+        self._remarks[readings.column.name] = f"Read {quoted(readings.column.name)} as {way}."
+        return readings
+
+    def _values(self, field: ColumnReading, column: Column, readings: Readings | None) -> pl.Series:
+        if readings is not None:
+            return typed(field.kind, self._conventions.values(readings))
+        if field.kind != "category":
+            folder = self._table.path.parent
+            return read_cells(column, field.kind, self._missing, folder, field.width)
+        text = filled(column, self._missing)
+        found, known = text.drop_nulls().unique().to_list(), list(filter(None, field.known))
+        same = respell(found, known, self._inputs.keep_case, self._order or "dmy")
+        if len(unseen := text.filter(text.is_in([cell for cell in found if cell not in same]))):
+            self._unseen[column.name] += len(unseen)
+            self._examples.setdefault(column.name, unseen[0])
+        return text.replace(same)
 
     @property
     def notes(self) -> list[str]:
@@ -97,4 +133,5 @@ class TableRows:
             f"{quoted(self._examples[name])}, as the average category."
             for name, count in self._unseen.items()
         ]
-        return [*self._table.notes, *self._conventions.notes(), *gap_notes(self._gaps), *unseen]
+        notes = [*self._table.notes, *self._conventions.notes(), *self._remarks.values()]
+        return notes + gap_notes(self._gaps) + unseen

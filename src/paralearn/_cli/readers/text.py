@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 #: Spellings of "no value", in lower case.
 MISSING = frozenset(
@@ -30,7 +30,8 @@ def label_key(text: str, keep_case: bool = False) -> str:
 
 def name_key(name: str) -> str:
     """The same for all spellings of one column's name: `body_mass`, `Body Mass`, `bodyMass`."""
-    return re.sub(r"(?<=\w)[ _-]+(?=\w)", "", label_key(name))
+    # NumPy writes its header as a comment.
+    return re.sub(r"(?<=\w)[ _-]+(?=\w)", "", label_key(name).removeprefix("# "))
 
 
 def words(name: str) -> list[str]:
@@ -60,3 +61,9 @@ def counted(n: int, noun: str, plural: str = "") -> str:
 def suggestion(wanted: str, names: Sequence[str]) -> str:
     close = difflib.get_close_matches(wanted[:100], [name[:100] for name in names], 1, 0.7)
     return f" Did you mean {quoted(close[0])}?" if close else ""
+
+
+def gap_notes(gaps: Mapping[str, int]) -> list[str]:
+    """`gaps` counts each column's missing values."""
+    names = listed(name for name, count in gaps.items() if count)
+    return [f"Filled in {counted(sum(gaps.values()), 'missing value')}, in {names}."] * bool(names)
