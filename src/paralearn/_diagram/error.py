@@ -121,3 +121,20 @@ def _same(a: Any, b: Any) -> bool:
     except ValueError:  # Arrays, alone or inside containers, have no single truth value.
         (xs, left), (ys, right) = jax.tree.flatten(a), jax.tree.flatten(b)
         return bool(left == right) and all(map(np.array_equal, xs, ys))  # type: ignore[operator]
+
+
+def class_probabilities(outputs: np.ndarray, error: Error) -> np.ndarray:
+    """Each class's probability, from outputs that were trained under `error`.
+
+    Args:
+        outputs: Of shape (rows, classes). A single column is the second of two classes.
+        error: If it gives no probabilities, the outputs are clipped at 0 and normalised.
+    """
+    outputs = np.asarray(outputs, np.float64)
+    given = error.probabilities(outputs)
+    scores = outputs if given is None else np.asarray(given, np.float64)
+    if scores.shape[1] == 1:
+        scores, outputs = np.hstack([1 - scores, scores]), np.hstack([1 - outputs, outputs])
+    # The small second term keeps the order of scores that are clipped or rounded alike.
+    weights = scores.clip(min=0) + 1e-12 * np.exp(outputs - outputs.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)

@@ -24,7 +24,7 @@ from . import data as reading
 from .sources import is_stream
 
 
-def _cut(graph: Graph, kept: Sequence[int], inputs: Sequence[int], outputs: Sequence[int]) -> Graph:
+def cut(graph: Graph, kept: Sequence[int], inputs: Sequence[int], outputs: Sequence[int]) -> Graph:
     """Some nodes of a graph, between these wires."""
     made = (w for i in kept for w in graph.nodes[i].outputs)
     number = {w: i for i, w in enumerate([*inputs, *made])}
@@ -73,11 +73,11 @@ class Ends:
         outputs = [
             w if i is None else nodes[i].inputs[0] for w, i in zip(graph.outputs, back, strict=True)
         ]
-        self.inner = _cut(graph, rest, between if front else graph.inputs, outputs)
-        self._keys = _keys(graph, rest, self.inner)
+        self.inner = cut(graph, rest, between if front else graph.inputs, outputs)
+        self._keys = keys_in(graph, rest, self.inner)
         if front:
-            self.front = _cut(graph, front, graph.inputs, between)
-            self._front_keys = _keys(graph, front, self.front)
+            self.front = cut(graph, front, graph.inputs, between)
+            self._front_keys = keys_in(graph, front, self.front)
 
     @staticmethod
     def of(graph: Graph) -> "Ends":
@@ -161,7 +161,7 @@ class Ends:
         )
 
 
-def _keys(graph: Graph, kept: Sequence[int], piece: Graph) -> dict[str, str]:
+def keys_in(graph: Graph, kept: Sequence[int], piece: Graph) -> dict[str, str]:
     pairs = zip((graph.keys[i] for i in kept), piece.keys, strict=True)
     return {key: own for key, own in pairs if key is not None and own is not None}
 
@@ -207,6 +207,9 @@ class Translator:
         self.released: Ends | None = None
         #: Whether arrays pass as they are.
         self.bare = ends.inner is ends.graph
+        #: The types of single input that do.
+        named = len(ends.graph.dom) == 1 and ends.graph.dom.wires[0].by_name
+        self.untouched = {dict if named else np.ndarray} if self.bare else set()
 
     def ends_for(self, x: Any) -> Ends:
         if self.released is not None and names_in(_row(x)):

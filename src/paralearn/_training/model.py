@@ -16,30 +16,26 @@ from .._base.registry import pickled_as
 from .._base.settings import whole_number
 from .._category.learn import Example, Learner
 from .._diagram import parameters, values
+from .._diagram.boxes import Batch
+from .._diagram.error import class_probabilities
 from .._diagram.parameters import Params
-from .._diagram.spaces import R
 from .._diagram.values import Batches
 from .._engine.choice import explain
 from .._engine.runner import Examples
+from ..protocol import Flank
 from . import data as reading
 from . import saving
 from .ends import Ends, Translator, released_ends
 from .position import Position
 from .progress import progress_bar
 from .saving import Contents
+from .single import learn_row, predict_row
 from .sources import Source, Stream, input_blocks, open_source
 from .trainer import Trainer
 from .validation import Metrics, Validation
 
 # How often `learn_one` asks whether a part has stopped learning.
 _STEPS_BETWEEN_LOOKS = 4096
-
-
-def _flat(batches: Batches) -> np.ndarray | None:
-    """One row of vector wires as one vector."""
-    if batches and all(isinstance(b, np.ndarray) and b.ndim == 2 for b in batches):
-        return np.asarray(values.join(batches)[0])
-    return None
 
 
 def _size(rows: int | None, what: str = "batch_size") -> int | None:
@@ -365,7 +361,7 @@ class Model:
             array([4.], dtype=float32)
         """
         trainer, weights = self._trainer, None
-        if type(a) is not np.ndarray or not self._translator.bare:
+        if type(a) not in self._translator.untouched:
             a, b = self._translator.example(a, b)
         if type(weight) is not float or weight != 1:
             weights = reading.absolute(reading.read_weights([weight], 1), trainer.dtype)
@@ -373,15 +369,7 @@ class Model:
             trainer.single_steps += 1
             if trainer.single_steps % _STEPS_BETWEEN_LOOKS == 1:
                 self._warn_if_stalled()
-            short_cut, state = trainer.short_cut
-            if weights is None and state is trainer.now.state and short_cut.learn(a, b):
-                return self
-            example = reading.read_example(trainer.graph, a, b, trainer.dtype)
-            flat = _flat(example.inputs), _flat(example.targets)
-            if weights is not None or not trainer.one_row(training=True).learn(*flat):
-                runner, _ = trainer.ready(1, 1, training=True, weighted=weights is not None)
-                example = example._replace(weights=weights)
-                trainer.learn(runner, example, np.zeros(1, np.intp), 1, counted=False)
+            learn_row(trainer, a, b, weights)
         return self
 
     def predict(self, X: Any, *, batch_size: int | None = None) -> Any:
@@ -417,6 +405,8 @@ class Model:
             ValueError: The model neither ends in `tables.labels`, nor has one output whose error
                 gives probabilities.
         """
+        if (arrived := self._arrived()) is not None:
+            return self._arrived_probabilities(X, len(arrived))
         inner, outputs = self._trainer.graph, self._inner_outputs(X)[0]
         if len(outputs) == 1:
             reader: Any = self._translator.ends_for(X).decoders[0] or inner.error_on(
@@ -427,33 +417,40 @@ class Model:
                 return np.asarray(found)
         raise ValueError(f"the outputs of {self._learner!r} do not stand for probabilities")
 
+    def _arrived(self) -> list[Any] | None:
+        """The classes so far, if the last part meets them as they arrive."""
+        graph = self._trainer.graph
+        if not graph.nodes or not isinstance(last := graph.nodes[-1].box, Flank):
+            return None
+        return last.classes(self._trainer.params()[graph.names[-1]])
+
+    def _arrived_probabilities(self, X: Any, count: int) -> np.ndarray:
+        trainer, (wire,) = self._trainer, self._trainer.graph.nodes[-1].inputs
+        inputs, rows = reading.read_inputs(trainer.graph, self._translator.inputs(X), trainer.dtype)
+        found = trainer.plain.sweep.values(trainer.params(), inputs, Batch(rows, trainer.dtype))
+        scores = np.asarray(found[wire], np.float64)[:, :count]
+        if count < 2:
+            return np.ones_like(scores)
+        return class_probabilities(scores, trainer.graph.error_on(wire))
+
     @property
     def classes(self) -> list[Any] | None:
-        """The labels of a model that ends in `tables.labels`."""
+        """The labels of a model that ends in `tables.labels` or `tables.arriving_labels`."""
+        if (arrived := self._arrived()) is not None:
+            return arrived
         decoders = (self._translator.released or self._translator.ends).decoders
         return list(getattr(decoders[0], "labels", ())) or None if len(decoders) == 1 else None
 
     def predict_one(self, a: Any) -> Any:
         """I(p, a), on one example."""
-        if type(a) is np.ndarray and self._translator.bare:
-            return self._inner_output(a)
+        if type(a) in self._translator.untouched:
+            return predict_row(self._trainer, a)
         ends, trainer = self._translator.ends_for(a), self._trainer
-        output = self._inner_output(self._translator.input(a))
+        output = predict_row(self._trainer, self._translator.input(a))
         if not ends.decodes:
             return output
         found = values.stack(trainer.graph.cod, [output], trainer.dtype, "the output")
         return values.row_of(ends.graph.cod, ends.outputs(found, 1, trainer.dtype), 0)
-
-    def _inner_output(self, a: Any) -> Any:
-        trainer, cod = self._trainer, self._trainer.graph.cod
-        short_cut, state = trainer.short_cut
-        output = short_cut.predict(a) if state is trainer.now.state else None
-        if output is None:
-            inputs = reading.read_input(trainer.graph, a, trainer.dtype)
-            output = trainer.one_row(training=False).predict(_flat(inputs))
-            if output is None:
-                return values.row_of(cod, self._predict([(inputs, 1)])[0], 0)
-        return output if type(cod) is R else values.pack(values.split(output, cod.wires))
 
     def _predict(
         self, blocks: Iterable[tuple[Batches, int]], size: int | None = None

@@ -106,9 +106,9 @@ class Trainer:
         runner = choose(
             self.graph, self.job(batch_size, rows, training=training, weighted=weighted)
         )
-        return runner, self._state_for(runner)
+        return runner, self.state_for(runner)
 
-    def _state_for(self, runner: Runner) -> Any:
+    def state_for(self, runner: Runner) -> Any:
         if (now := self.now).runner is runner:
             return now.state
         with self.lock:
@@ -145,7 +145,7 @@ class Trainer:
         self, runner: Runner, data: Examples, order: np.ndarray, size: int, counted: bool = True
     ) -> float:
         """Take some steps, or as many as succeed. Returns their summed loss."""
-        live = self._state_for(runner)
+        live = self.state_for(runner)
         self.now = self.now._replace(runner=runner, state=runner.checkpoint(live))
         try:
             state, losses = runner.train(live, data, order, size)

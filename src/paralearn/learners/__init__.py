@@ -10,7 +10,7 @@ from ._modules import to_module
 from ._sklearn import from_sklearn
 from ._solver import solver
 from ._torch import from_torch
-from ._trees import trees
+from ._trees.part import trees
 
 __all__ = [
     "as_function",

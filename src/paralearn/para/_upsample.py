@@ -6,16 +6,7 @@ from typing import Annotated, Any
 import jax
 import jax.numpy as jnp
 
-from ..protocol import (
-    Batch,
-    Batches,
-    Function,
-    OneOf,
-    Para,
-    R,
-    Whole,
-    saveable,
-)
+from ..protocol import Batch, Batches, Function, OneOf, Para, R, Whole, saveable
 from ._layers import real_wire
 
 

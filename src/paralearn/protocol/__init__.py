@@ -45,7 +45,7 @@ from .._category.wiring import Wiring, identity
 from .._diagram.boxes import Batch, Box, Function, Inside, Part, Regroup
 from .._diagram.diagram import placing
 from .._diagram.editor import Editor
-from .._diagram.error import Error, row_sums
+from .._diagram.error import Error, class_probabilities, row_sums
 from .._diagram.graph import Graph, Group, Node
 from .._diagram.indices import Index
 from .._diagram.messages import Feedback, Message, Request, Slope, as_request, as_slope, no_change
@@ -56,6 +56,7 @@ from .._diagram.sparse import Sparse, SparseRows
 from .._diagram.sweep import Sweep
 from .._diagram.values import Batches, join, pack, read_rows, refuse_flaws, row_count
 from ..errors import Alpha, ErrorLike, as_error
+from ._flank import Flank
 from ._nested import Nested
 
 __all__ = [
@@ -73,6 +74,7 @@ __all__ = [
     "Error",
     "ErrorLike",
     "Feedback",
+    "Flank",
     "Function",
     "Gradient",
     "Graph",
@@ -115,6 +117,7 @@ __all__ = [
     "as_space",
     "bias",
     "check_scheme",
+    "class_probabilities",
     "compiled",
     "conform_state",
     "consensus",

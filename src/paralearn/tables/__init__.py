@@ -1,7 +1,7 @@
 """Parts for tables: encoders that find their columns by name, and decoders for the target.
 
 An encoder is fitted when it is made, to the rows that it is given, and learns nothing after. A
-`Model` runs the encoders at its front once for each row.
+`Model` runs the encoders at its front once for each row. For a stream, use `arriving`.
 
 Examples:
     >>> import paralearn as plr
@@ -14,6 +14,7 @@ Examples:
     'cow'
 """
 
+from ._arriving import arriving, arriving_labels
 from ._categories import categories, means
 from ._encode import encode, kinds_of
 from ._features import Periodic, periodic, ramps
@@ -25,6 +26,8 @@ from ._wires import Columns, column
 __all__ = [
     "Columns",
     "Periodic",
+    "arriving",
+    "arriving_labels",
     "categories",
     "column",
     "dates",

@@ -25,6 +25,7 @@ from ..protocol import (
     Tree,
     Wire,
     as_error,
+    class_probabilities,
     saveable,
 )
 from . import _cells as cells
@@ -87,23 +88,6 @@ class Decoder(Part):
         return None, [Request(self.encode(feedback.requests[0]).astype(feedback.dtype))]
 
 
-def probabilities(outputs: np.ndarray, error: Error) -> np.ndarray:
-    """Each class's probability, from outputs that were trained under `error`.
-
-    Args:
-        outputs: Of shape (rows, classes). A single column is the second of two classes.
-        error: If it gives no probabilities, the outputs are clipped at 0 and normalised.
-    """
-    outputs = np.asarray(outputs, np.float64)
-    given = error.probabilities(outputs)
-    scores = outputs if given is None else np.asarray(given, np.float64)
-    if scores.shape[1] == 1:
-        scores, outputs = np.hstack([1 - scores, scores]), np.hstack([1 - outputs, outputs])
-    # The small second term keeps the order of scores that are clipped or rounded alike.
-    weights = scores.clip(min=0) + 1e-12 * np.exp(outputs - outputs.max(axis=1, keepdims=True))
-    return weights / weights.sum(axis=1, keepdims=True)
-
-
 @saveable("tables.labels")
 @dataclass(frozen=True, eq=False)
 class Labels(Decoder):
@@ -124,7 +108,9 @@ class Labels(Decoder):
         return {"dom": R(len(keys)), "labels": tuple(self.labels)}
 
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
-        found = probabilities(outputs, self.trained) * (1 if self.boost is None else self.boost)
+        found = class_probabilities(outputs, self.trained) * (
+            1 if self.boost is None else self.boost
+        )
         return found / found.sum(axis=1, keepdims=True)
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:

@@ -1,0 +1,129 @@
+"""Single examples, by the quickest way that gives the same result as a batch of one."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from .._base.exceptions import blame
+from .._diagram import values
+from .._diagram.graph import Graph
+from .._diagram.parameters import Params
+from .._diagram.spaces import R
+from .._diagram.values import Batches
+from .._engine.runner import Examples, Runner
+from ..protocol import Flank
+from . import data as reading
+from .ends import cut, keys_in
+from .trainer import Trainer
+
+
+def _flat(batches: Batches) -> np.ndarray | None:
+    """One row of vector wires as one vector."""
+    if batches and all(isinstance(b, np.ndarray) and b.ndim == 2 for b in batches):
+        return np.asarray(values.join(batches)[0])
+    return None
+
+
+def learn_row(trainer: Trainer, a: Any, b: Any, weights: np.ndarray | None) -> None:
+    short_cut, state = trainer.short_cut
+    if weights is None and state is trainer.now.state and short_cut.learn(a, b):
+        return
+    if (flanked := _flanked(trainer, a)) is not None:
+        flanked.learn(a, b, weights)
+        return
+    example = reading.read_example(trainer.graph, a, b, trainer.dtype)
+    flat = _flat(example.inputs), _flat(example.targets)
+    if weights is not None or not trainer.one_row(training=True).learn(*flat):
+        runner, _ = trainer.ready(1, 1, training=True, weighted=weights is not None)
+        example = example._replace(weights=weights)
+        trainer.learn(runner, example, np.zeros(1, np.intp), 1, counted=False)
+
+
+def predict_row(trainer: Trainer, a: Any) -> Any:
+    cod, (short_cut, state) = trainer.graph.cod, trainer.short_cut
+    output = short_cut.predict(a) if state is trainer.now.state else None
+    if output is None:
+        if (flanked := _flanked(trainer, a)) is not None:
+            return flanked.predict(a)
+        inputs = reading.read_input(trainer.graph, a, trainer.dtype)
+        output = trainer.one_row(training=False).predict(_flat(inputs))
+        if output is None:
+            return values.row_of(cod, trainer.answers(Examples(inputs, (), 1)), 0)
+    return output if type(cod) is R else values.pack(values.split(output, cod.wires))
+
+
+class Flanks(Runner):
+    """The layout of a graph with a `Flank` in front, and perhaps one behind, for single rows."""
+
+    name = "flanks"
+
+    def __init__(self, graph: Graph, dtype: Any, backend: str) -> None:
+        self.graph, self.dtype, self.backend = graph, dtype, backend
+        first, last = graph.nodes[0], graph.nodes[-1]
+        self.front = cast(Flank, first.box)
+        ends = isinstance(last.box, Flank) and last is not first and last.outputs == graph.outputs
+        self.back = cast(Flank, last.box) if ends and not last.frozen else None
+        middle = range(1, len(graph.nodes) - bool(self.back))
+        self.inner = cut(graph, middle, first.outputs, last.inputs if self.back else graph.outputs)
+        self.keys = keys_in(graph, middle, self.inner)
+
+    @staticmethod
+    def of(graph: Graph, dtype: Any, backend: str) -> "Flanks | None":
+        if (key := (Flanks, dtype, backend)) not in graph.cache:
+            first = graph.nodes[0] if graph.nodes else None
+            fits = first and isinstance(first.box, Flank) and first.inputs == graph.inputs
+            graph.cache[key] = Flanks(graph, dtype, backend) if fits else None
+        return cast(Flanks | None, graph.cache[key])
+
+    def pack(self, params: Params) -> "FlankedState":
+        return FlankedState(self, params)
+
+    def unpack(self, state: "FlankedState") -> Params:
+        inner, names = state.inner.params(), self.graph.names
+        found = {names[-1]: state.back, names[0]: state.front}
+        found |= {key: inner[own] for key, own in self.keys.items()}
+        return {key: found[key] for key in self.graph.owners}
+
+
+class FlankedState:
+    """The states of the two ends, and a trainer of what lies between. It changes in place."""
+
+    def __init__(self, flanks: Flanks, params: Params) -> None:
+        self._front, self._back, self._names = flanks.front, flanks.back, flanks.graph.names
+        self._learns = not flanks.graph.nodes[0].frozen
+        self.front, self.back = params[self._names[0]], params.get(self._names[-1])
+        inner = {own: params[key] for key, own in flanks.keys.items()}
+        self.inner = Trainer(flanks.inner, inner, flanks.dtype, flanks.backend, None)
+        self._classes = flanks.inner.error_on(flanks.inner.outputs[0]).takes_classes
+
+    def _read(self, end: int, value: Any, weight: float) -> tuple[Any, Any]:
+        part, state = (self._back, self.back) if end else (self._front, self.front)
+        try:
+            return cast(Flank, part).read_one(state, value, weight)
+        except Exception as error:
+            raise blame(self._names[end], error) from error
+
+    def learn(self, a: Any, b: Any, weights: np.ndarray | None) -> None:
+        weight, back = 1.0 if weights is None else float(weights[0]), self.back
+        x, front = self._read(0, a, weight * self._learns)
+        if self._back is not None:
+            b, back = self._read(-1, b, weight)
+            if type(b) is int and not self._classes:
+                b = np.eye(1, self._back.dom.size, b)[0]
+        learn_row(self.inner, x, b, weights)
+        self.front, self.back = front, back  # Only now, so that a step that fails changes nothing.
+
+    def predict(self, a: Any) -> Any:
+        output = predict_row(self.inner, self._read(0, a, 0.0)[0])
+        return output if self._back is None else self._back.write_one(self.back, output)
+
+
+def _flanked(trainer: Trainer, a: Any) -> FlankedState | None:
+    if type(a) is not dict:
+        return None
+    if type(state := trainer.now.state) is FlankedState:
+        return state
+    flanks = Flanks.of(trainer.graph, trainer.dtype, trainer.backend)
+    return (
+        None if flanks is None or trainer.devices else cast(FlankedState, trainer.state_for(flanks))
+    )
