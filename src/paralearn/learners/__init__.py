@@ -7,6 +7,7 @@ from ._black_box import black_box
 from ._equinox import from_equinox
 from ._flax import from_flax
 from ._modules import to_module
+from ._pretrained import image_encoder, text_encoder
 from ._sklearn import from_sklearn
 from ._solver import solver
 from ._torch import from_torch
@@ -22,7 +23,9 @@ __all__ = [
     "from_flax",
     "from_sklearn",
     "from_torch",
+    "image_encoder",
     "solver",
+    "text_encoder",
     "to_module",
     "trees",
 ]
