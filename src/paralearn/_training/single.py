@@ -25,11 +25,11 @@ def _flat(batches: Batches) -> np.ndarray | None:
 
 
 def learn_row(trainer: Trainer, a: Any, b: Any, weights: np.ndarray | None) -> None:
+    if type(a) is dict and (flanked := _flanked(trainer)) is not None:
+        flanked.learn(a, b, weights)
+        return
     short_cut, state = trainer.short_cut
     if weights is None and state is trainer.now.state and short_cut.learn(a, b):
-        return
-    if (flanked := _flanked(trainer, a)) is not None:
-        flanked.learn(a, b, weights)
         return
     example = reading.read_example(trainer.graph, a, b, trainer.dtype)
     flat = _flat(example.inputs), _flat(example.targets)
@@ -40,11 +40,11 @@ def learn_row(trainer: Trainer, a: Any, b: Any, weights: np.ndarray | None) -> N
 
 
 def predict_row(trainer: Trainer, a: Any) -> Any:
+    if type(a) is dict and (flanked := _flanked(trainer)) is not None:
+        return flanked.predict(a)
     cod, (short_cut, state) = trainer.graph.cod, trainer.short_cut
     output = short_cut.predict(a) if state is trainer.now.state else None
     if output is None:
-        if (flanked := _flanked(trainer, a)) is not None:
-            return flanked.predict(a)
         inputs = reading.read_input(trainer.graph, a, trainer.dtype)
         output = trainer.one_row(training=False).predict(_flat(inputs))
         if output is None:
@@ -96,31 +96,30 @@ class FlankedState:
         self.inner = Trainer(flanks.inner, inner, flanks.dtype, flanks.backend, None)
         self._classes = flanks.inner.error_on(flanks.inner.outputs[0]).takes_classes
 
-    def _read(self, end: int, value: Any, weight: float) -> tuple[Any, Any]:
-        part, state = (self._back, self.back) if end else (self._front, self.front)
+    def learn(self, a: Any, b: Any, weights: np.ndarray | None) -> None:
+        weight, back, end = 1.0 if weights is None else float(weights[0]), self.back, 0
         try:
-            return cast(Flank, part).read_one(state, value, weight)
+            x, front = self._front.read_one(self.front, a, weight * self._learns)
+            if self._back is not None:
+                end = -1
+                b, back = self._back.read_one(back, b, weight)
+                if not self._classes and type(b) is int:
+                    b = np.eye(1, self._back.dom.size, b)[0]
         except Exception as error:
             raise blame(self._names[end], error) from error
-
-    def learn(self, a: Any, b: Any, weights: np.ndarray | None) -> None:
-        weight, back = 1.0 if weights is None else float(weights[0]), self.back
-        x, front = self._read(0, a, weight * self._learns)
-        if self._back is not None:
-            b, back = self._read(-1, b, weight)
-            if type(b) is int and not self._classes:
-                b = np.eye(1, self._back.dom.size, b)[0]
         learn_row(self.inner, x, b, weights)
         self.front, self.back = front, back  # Only now, so that a step that fails changes nothing.
 
     def predict(self, a: Any) -> Any:
-        output = predict_row(self.inner, self._read(0, a, 0.0)[0])
+        try:
+            x, _ = self._front.read_one(self.front, a, 0.0)
+        except Exception as error:
+            raise blame(self._names[0], error) from error
+        output = predict_row(self.inner, x)
         return output if self._back is None else self._back.write_one(self.back, output)
 
 
-def _flanked(trainer: Trainer, a: Any) -> FlankedState | None:
-    if type(a) is not dict:
-        return None
+def _flanked(trainer: Trainer) -> FlankedState | None:
     if type(state := trainer.now.state) is FlankedState:
         return state
     flanks = Flanks.of(trainer.graph, trainer.dtype, trainer.backend)

@@ -7,19 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..protocol import (
-    Array,
-    Batch,
-    Batches,
-    Function,
-    Para,
-    R,
-    Real,
-    Seq,
-    Tree,
-    saveable,
-    shapes,
-)
+from ..protocol import Array, Batch, Batches, Function, Para, R, Real, Seq, Tree, saveable, shapes
 from ._steps import on_steps
 
 

@@ -2,9 +2,12 @@
 
 import functools
 import numbers
+import struct
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -31,7 +34,6 @@ from . import _cells as cells
 from ._targets import Answer
 
 State: TypeAlias = dict[str, Any]
-_NUMBERS = frozenset({int, float, bool, np.float64, np.float32, np.int64})
 
 
 @saveable("space.records")
@@ -121,23 +123,36 @@ class Arriving(Flank):
         return {"slots": {}, "sums": np.zeros((3, self.width)), "full": False}
 
     def read_one(self, state: State, value: Any, weight: float) -> tuple[np.ndarray, State]:
-        keys, values = list(value), list(value.values())
-        if not _NUMBERS.issuperset(map(type, values)):
-            keys, values = _entries(value)
-        slots = list(map(state["slots"].get, keys))
-        if None in slots:
-            if weight and not state["full"]:
-                state = self._admit(state, keys)
-            keys = [key for key in zip(keys, values, strict=True) if key[0] in state["slots"]]
-            keys, values = [key for key, _ in keys], [number for _, number in keys]
-            slots = [state["slots"][key] for key in keys]
+        known, keys, slots, write = self._last[0]
+        try:
+            if known is not state["slots"] or keys != tuple(value):
+                raise KeyError
+            write(values := np.empty(len(keys)), 0, *value.values())
+        except (KeyError, struct.error):  # Other keys than the last row's, or not all numbers.
+            state, keys, slots, values = self._place(state, value, weight)
         out, sums = np.zeros(self.width), state["sums"].copy() if weight else state["sums"]
-        bad = _kernel()(sums, np.array(slots, np.int64), np.array(values, float), weight, out)
-        if bad >= 0:
+        if (bad := _kernel()(sums, slots, values, weight, out)) >= 0:
             raise ValueError(f"its input has infinity in the column {keys[bad]!r}")
         return out, {**state, "sums": sums} if weight else state
 
-    def _admit(self, state: State, keys: Sequence[Any]) -> State:
+    def _place(self, state: State, row: Any, weight: float) -> tuple[State, Any, Array, Array]:
+        """The state with any newcomers, and the keys, slots and values of a row's known entries."""
+        entries = _entries(row)
+        if weight and not state["full"] and not entries.keys() <= state["slots"].keys():
+            state = self._admit(state, entries)
+        known = state["slots"]
+        keys = tuple(key for key in entries if key in known)
+        slots = np.array([known[key] for key in keys], np.int64)
+        if keys == tuple(row):
+            self._last[0] = known, keys, slots, struct.Struct(f"{len(keys)}d").pack_into
+        return state, keys, slots, np.array([entries[key] for key in keys], float)
+
+    @cached_property
+    def _last(self) -> list[Any]:
+        """How the last row of plain numbers was laid out, which is how the next will be."""
+        return [(None,) * 4]
+
+    def _admit(self, state: State, keys: Iterable[Any]) -> State:
         slots = dict(state["slots"])
         for key in keys:
             if key not in slots and len(slots) == self.width:
@@ -176,20 +191,22 @@ class Arriving(Flank):
         return None if sound else f"sums that are not 3 × {self.width} finite numbers"
 
 
-def _entries(row: Mapping[Any, Any]) -> tuple[list[Any], list[float]]:
-    """The keys of a row's numbers and categories, and their values. Missing cells are left out."""
-    keys: list[Any] = []
-    values = []
+def _entries(row: Mapping[Any, Any]) -> dict[Any, float]:
+    """A row's numbers by name, and its categories by (name, value). Missing cells are left out."""
+    entries: dict[Any, float] = {}
     for name, cell in row.items():
-        if cells.is_missing(cell):
-            continue
-        if not isinstance(cell, str | numbers.Real | np.bool_):
+        if isinstance(name, tuple):
+            raise ValueError(f"its input has the key {name!r}; name columns by text or numbers")
+        if isinstance(cell, str):
+            entries[name, str(cell)] = 1
+        elif isinstance(cell, float | int | np.bool_ | Decimal | numbers.Real):
+            if cell == cell:
+                entries[name] = float(cell)
+        elif not cells.is_missing(cell):
             raise ValueError(
-                f"its input has {cell!r:.60} in the column {name!r}; use a number or text"
+                f"its input has {cell!r:.60} in the column {name!r}, not a number or text"
             )
-        keys.append((name, cell) if isinstance(cell, str) else name)
-        values.append(1.0 if isinstance(cell, str) else float(cell))
-    return keys, values
+    return entries
 
 
 def arriving(width: int = 64, *, name: str = "arriving") -> Learner:
