@@ -134,3 +134,30 @@ def test_angles_of_plain_parts_and_of_parts_with_no_true_gradient():
     assert found == pytest.approx({"dense": math.nan, "climbs": 180}, abs=1e-3, nan_ok=True)
     with pytest.raises(TypeError, match="angles takes a Model"):
         rules.angles(layer, X, Y)
+
+
+class Watcher(rules.Rule):
+    """Keeps the last step size, and a random number."""
+
+    uses_key = True
+
+    def init(self, function, seed):
+        return np.zeros(2)
+
+    def update(self, layer):
+        return jax.numpy.stack([layer.step, jax.random.uniform(layer.key)])
+
+
+def test_a_rule_reads_its_step_size_and_a_new_key_at_each_step(tmp_path):
+    f = Watcher(plr.schedules.Linear(1.0, 4), optimizer="adam")(DENSE @ DENSE)
+    model, seen = plr.Model(f), []
+    for _ in range(3):
+        model.fit((X, X), (Y, Y)).save(tmp_path / "model")
+        model = plr.load(tmp_path / "model", f)
+        seen.append([state["rule"] for state in model.params.values()])
+    sizes, draws = np.moveaxis(seen, 2, 0)
+    assert_allclose(sizes[:, 0], [1, 0.75, 0.5])
+    assert len(np.unique(draws)) == 6
+    forgetful = type("Forgetful", (Watcher,), {"uses_key": False})()(DENSE)
+    with pytest.raises(plr.PartError, match="must set uses_key"):
+        forgetful.update(forgetful.init(), X[0], Y[0])

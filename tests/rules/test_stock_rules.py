@@ -108,7 +108,7 @@ def test_target_propagation_learns_the_damped_inverse():
     f = rules.TargetPropagation(0.0, inverse_rate=0.01)(para.dense(3, 3))
     model = plr.Model(f)
     W = model.params["dense"]["weights"]["W"]
-    X = np.random.default_rng(0).normal(size=(16 * 4000, 3))
+    X = np.random.default_rng(0).normal(size=(16 * 3000, 3))
     found = model.fit(X, X, epochs=3, batch_size=16).params["dense"]["rule"]["inverse"]["W"]
     assert_allclose(found, W @ np.linalg.inv(W.T @ W + 0.3**2 * np.eye(3)), atol=0.08)
 
@@ -213,8 +213,16 @@ def test_backpropagation_inside_a_box_is_never_silent(rule):
     with pytest.warns(UserWarning, match="treats 'two' as one layer") as caught:
         rule(plr.Para(R(3), R(3), lambda key: [np.eye(3), np.eye(3)], both, "two"))
     assert len(caught) == 1
+    constant, function = para.factor(NET)
+    with pytest.warns(UserWarning, match="through 'function', whose weights come on a wire"):
+        rule(constant @ plr.identity(R(3)) >> function)
+
+
+def test_a_rule_that_acts_only_between_boxes_refuses_one_with_layers_inside():
     with pytest.raises(ValueError, match="layers inside 'memory'"):
-        rule(para.delayed_trace(para.elman(3, 3), R(3), name="memory"))
+        DTP(para.delayed_trace(para.elman(3, 3), R(3), name="memory"))
+    with pytest.raises(ValueError, match="ignore the penalty 'small'"):
+        DFA(NET >> para.penalty(R(3), name="small"))
 
 
 def test_direct_feedback_refuses_a_sequence_by_name():

@@ -95,7 +95,6 @@ class Quantile(Error):
     """The pinball error, which is least when a fraction `level` of the labels lie below x.
 
     It is level·(y - x) below the label, and (1 - level)·(x - y) above. The error has no request.
-    Its true curvature is 0, so `curvature` gives 1, which makes a Newton step a gradient step.
 
     Args:
         level: Between 0 and 1. The default gives the median.
@@ -120,4 +119,4 @@ class Quantile(Error):
         return slope
 
     def curvature(self, x: Array, y: Array) -> Array:
-        return 0 * x + 1
+        return 0 * x

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from ._direct import DirectFeedback
 from ._feedback import FeedbackAlignment, SignSymmetry
 from ._layer import Layer
+from ._network import Network, NetworkRule
+from ._predictive import PredictiveCoding
 from ._rule import Rule
 from ._target import TargetPropagation
 
@@ -13,6 +15,9 @@ __all__ = [
     "DirectFeedback",
     "FeedbackAlignment",
     "Layer",
+    "Network",
+    "NetworkRule",
+    "PredictiveCoding",
     "Rule",
     "SignSymmetry",
     "TargetPropagation",

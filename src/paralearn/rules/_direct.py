@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from ..protocol import (
     Feedback,
     Function,
     Graph,
+    Instance,
     Message,
     Part,
     Regroup,
@@ -42,12 +43,27 @@ class DirectFeedback(Rule):
     A `tap` copies the input h of each layer to a last part, `direct_feedback`, which passes the
     output through and requests h - B·(output slope) on each copy, for a fixed random B. The layers
     themselves request no change.
+
+    Raises:
+        ValueError: When it is applied to a Para with a penalty, a sequence wire, or a box that
+            holds several layers.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.rules.DirectFeedback(0.1)(plr.para.dense(3, 2) >> plr.para.dense(2, 1))
+        <Learner R(3) -> R(1): tap, dense, tap_2, dense_2, direct_feedback>
     """
 
     def request(self, layer: Layer) -> Batches:
         return tuple(jax.tree.map(jnp.zeros_like, layer.inputs))
 
     def translate(self, graph: Graph) -> Graph:
+        if graph.penalties:
+            name = graph.names[graph.readers[graph.penalties[0]]]
+            raise ValueError(
+                f"direct feedback hears only the outputs, so it would ignore the penalty {name!r}. "
+                "Make that value an output, or use FeedbackAlignment"
+            )
         plain = super().translate(graph)
         tapped = _with_taps(
             graph, [isinstance(n.box, Ruled) and n.box.rule is self for n in plain.nodes]
@@ -67,8 +83,8 @@ class Tap(Function):
     drawn_as = "copy"
     stateless = True
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "cod", as_space(self.dom) ** 2)
+    def derive(self) -> dict[str, Any]:
+        return {"cod": as_space(self.dom) ** 2}
 
     def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
         return inputs * 2
@@ -81,16 +97,13 @@ class Broadcast(Part):
 
     cod: Space
     hidden: Space
-    reads: Error
+    reads: Annotated[Error, Instance(Error, "an Error")]
     name = "direct_feedback"
     learns_by = "random feedback"
     traceable = uses_weights = True
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.reads, Error):
-            raise TypeError(f"direct feedback needs an Error; got {self.reads!r}")
-        object.__setattr__(self, "dom", as_space(self.cod) @ as_space(self.hidden))
-        object.__setattr__(self, "error", self.reads)
+    def derive(self) -> dict[str, Any]:
+        return {"dom": as_space(self.cod) @ as_space(self.hidden), "error": self.reads}
 
     def init(self, seed: int) -> Tree:
         # Each B is scaled like a dense layer from its wire to the output.

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..protocol import Array, Batches, Function, Tree, saveable, shapes_of
+from ..protocol import Array, Function, Tree, saveable, shapes_of
 from ._layer import Layer
 from ._rule import Rule
 
@@ -41,7 +41,13 @@ class FeedbackAlignment(Rule):
     """Feedback alignment (Lillicrap et al., 2016): the request uses a fixed random B for Wᵀ.
 
     B has the shape of the box's weights, so it is sparse for a sparse box and a kernel for a
-    convolution.
+    convolution. It also acts between the layers inside a trace or a graph.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.rules.FeedbackAlignment(0.1)(plr.para.dense(3, 2))
+        >>> f.init()["dense"]["rule"]["feedback"]["W"].shape
+        (3, 2)
     """
 
     def init(self, function: Function, seed: int) -> Tree:
@@ -50,8 +56,8 @@ class FeedbackAlignment(Rule):
     def template(self, function: Function) -> Tree:
         return {"feedback": weight_shapes(function)}
 
-    def request(self, layer: Layer) -> Batches:
-        return layer.transpose(layer.state["feedback"])
+    def backward_weights(self, layer: Layer) -> Tree:
+        return layer.state["feedback"]
 
 
 @saveable("rule.sign_symmetry")
@@ -59,7 +65,7 @@ class SignSymmetry(Rule):
     """Sign symmetry (Liao, Leibo and Poggio, 2016): the request uses sign(W)ᵀ for Wᵀ.
 
     The signs are scaled by one fixed number per array, the mean size of a starting weight, so
-    that slopes neither grow nor fade with depth.
+    that slopes neither grow nor fade with depth. It also acts inside a trace or a graph.
     """
 
     def init(self, function: Function, seed: int) -> Tree:
@@ -69,8 +75,6 @@ class SignSymmetry(Rule):
     def template(self, function: Function) -> Tree:
         return {"scale": jax.tree.map(lambda _: np.float32(0), weight_shapes(function))}
 
-    def request(self, layer: Layer) -> Batches:
-        def signs(weights: Array, scale: Array) -> Array:
-            return scale * jnp.sign(weights) if scale is not None else None
-
-        return layer.transpose(jax.tree.map(signs, layer.weights, layer.state["scale"]))
+    def backward_weights(self, layer: Layer) -> Tree:
+        numbers = layer.function.trainable(layer.weights)
+        return jax.tree.map(lambda w, scale: scale * jnp.sign(w), numbers, layer.state["scale"])

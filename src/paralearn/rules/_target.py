@@ -1,23 +1,23 @@
 """Difference target propagation."""
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..protocol import (
-    Alpha,
     Array,
     Batches,
     Function,
+    Real,
     Tree,
+    Whole,
     floats,
     is_float,
-    real_number,
     saveable,
     take,
-    whole_number,
 )
 from ._feedback import random_weights, weight_shapes
 from ._layer import Layer
@@ -39,19 +39,13 @@ class TargetPropagation(Rule):
         inverse_rate: How far each step takes g toward the best fit along its gradient, below 2.
         damping: Noise added to those changes, relative to the nudge. It keeps g from amplifying
             by more than 1 / (2 × damping) where the box is nearly singular.
-        probes: The most rows of a batch that are nudged.
+        probes: How many nudges each step tries, at rows drawn from the batch by their weights.
     """
 
-    inverse_rate: float = 0.1
-    damping: float = 0.3
-    probes: int = 16
-
-    def __post_init__(self, alpha: Alpha) -> None:
-        super().__post_init__(alpha)
-        rate = real_number(self.inverse_rate, "inverse_rate", below=2)
-        object.__setattr__(self, "inverse_rate", rate)
-        object.__setattr__(self, "damping", real_number(self.damping, "damping"))
-        object.__setattr__(self, "probes", whole_number(self.probes, "probes", 1))
+    inverse_rate: Annotated[float, Real(below=2, what="inverse_rate")] = 0.1
+    damping: Annotated[float, Real(what="damping")] = 0.3
+    probes: Annotated[int, Whole(1, what="probes")] = 16
+    uses_weights = True
 
     def init(self, function: Function, seed: int) -> Tree:
         return {"inverse": random_weights(function, seed), "key": np.array([seed, 0], np.uint32)}
@@ -70,9 +64,17 @@ class TargetPropagation(Rule):
         return {"inverse": inverse, "key": key + np.array([0, 1], np.uint32)}
 
     def _fit(self, layer: Layer, inverse: Tree, key: Array) -> Tree:
-        rows = min(self.probes, layer.batch.rows)
-        inputs, outputs = take((layer.inputs, layer.outputs), slice(rows))
-        layer = replace(layer, inputs=inputs, batch=layer.batch._replace(rows=rows))
+        batch = layer.batch
+        ends = jnp.cumsum(np.ones(batch.rows) if batch.weights is None else batch.weights)
+        # Evenly along the rows' weights, and never on the line between two, so that whole weights
+        # choose as repeated rows do.
+        rows = (
+            ends[None] <= (np.arange(self.probes)[:, None] + 0.382) / self.probes * ends[-1]
+        ).sum(1)
+        inputs, numbers = take(jax.tree.map(jnp.asarray, (layer.inputs, batch.numbers)), rows)
+        batch = batch._replace(rows=self.probes, weights=None, numbers=numbers)
+        layer = replace(layer, inputs=inputs, batch=batch)
+        outputs = layer.implement(layer.weights, inputs)
         nudges, noise = _random_signs(key, (inputs, outputs))
         moved = jax.tree.map(lambda a, d: a if d is None else a + _NUDGE * d, inputs, nudges)
 
@@ -95,12 +97,12 @@ class TargetPropagation(Rule):
         best = steepness / (_square(along(gradient)) + tiny)
         # A box that is not linear can look flat, and so invite a leap.
         longest = jnp.sqrt(1 + _square(inverse)) / jnp.sqrt(steepness + tiny)
-        step = self.inverse_rate * jnp.minimum(best, longest)
+        step = jnp.where(ends[-1] > 0, self.inverse_rate * jnp.minimum(best, longest), 0)
         return jax.tree.map(lambda w, g: w - step * g, inverse, gradient)
 
 
 def _square(tree: Tree) -> Array:
-    return sum(jnp.vdot(x, x) for x in jax.tree.leaves(tree))
+    return jnp.asarray(sum(jnp.vdot(x, x) for x in jax.tree.leaves(tree)))
 
 
 def _random_signs(key: Array, tree: Tree) -> Tree:
@@ -110,7 +112,7 @@ def _random_signs(key: Array, tree: Tree) -> Tree:
     source = jax.random.wrap_key_data(jnp.asarray(key, np.uint32), impl="threefry2x32")
     words = jax.random.bits(source, (-(-count // 32), 1), np.uint32)
     bits = ((words >> np.arange(32, dtype=np.uint32)[None]) & 1).ravel()
-    signs: list[Array] = []
+    signs: list[Array | None] = []
     for x in leaves:
         if is_float(x):
             signs.append(2 * bits[: x.size].reshape(x.shape).astype(x.dtype) - 1)
