@@ -113,6 +113,8 @@ class Box(Settings):
     drawn_as: str | None = None
     #: False if it has a state, yet learns nothing: the state only draws random numbers, say.
     improves: bool = True
+    #: Whether it is a whole diagram in one box. Alone, it starts as that diagram does for a seed.
+    is_whole: bool = False
     #: For a gradient learner, the function that it trains. Its parameter is `weights(state)`.
     trains: "Function | None" = None
     #: Whether it is plain backpropagation: its change is the error's own gradient.

@@ -30,13 +30,13 @@ def _own_states(graph: Graph, seed: int) -> Params:
     # bracketing, grouping nor other kinds of part change it.
     seed = whole_number(seed, "seed")
     counts: Counter[str] = Counter()
-    params = {}
+    params, alone = {}, len(graph.owners) == 1
     for key, node in graph.owners.items():
         counts[node.box.name] += 1
         text = f"{seed}/{node.box.name}/{counts[node.box.name]}".encode(errors="replace")
         own = int.from_bytes(hashlib.sha256(text).digest()[:4], "little") >> 1
         try:
-            params[key] = node.box.init(own)
+            params[key] = node.box.init(seed if node.box.is_whole and alone else own)
         except Exception as error:
             raise blame(key, error) from error
     return params

@@ -227,6 +227,8 @@ class Whole(Nested):
 class Spanned(Ruled):
     """A whole Para under a rule that spans its layers."""
 
+    is_whole = True
+
     def derive(self) -> dict[str, Any]:
         if not isinstance(self.rule, NetworkRule) or not isinstance(self.function, Whole):
             raise TypeError(f"{self.function.name!r} needs a whole Para and a NetworkRule")

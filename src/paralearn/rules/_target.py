@@ -68,9 +68,8 @@ class TargetPropagation(Rule):
         ends = jnp.cumsum(np.ones(batch.rows) if batch.weights is None else batch.weights)
         # Evenly along the rows' weights, and never on the line between two, so that whole weights
         # choose as repeated rows do.
-        rows = (
-            ends[None] <= (np.arange(self.probes)[:, None] + 0.382) / self.probes * ends[-1]
-        ).sum(1)
+        marks = (np.arange(self.probes)[:, None] + 0.382) / self.probes * ends[-1]
+        rows = (ends[None] <= marks).sum(axis=1)
         inputs, numbers = take(jax.tree.map(jnp.asarray, (layer.inputs, batch.numbers)), rows)
         batch = batch._replace(rows=self.probes, weights=None, numbers=numbers)
         layer = replace(layer, inputs=inputs, batch=batch)
