@@ -1,3 +1,4 @@
+from . import circuits as circuits
 from . import datasets as datasets
 from . import errors as errors
 from . import learners as learners

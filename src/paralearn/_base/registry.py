@@ -99,6 +99,7 @@ blank.__module__, blank.__qualname__ = "paralearn", "_blank"
 def register_stock() -> None:
     """Import the modules whose classes a file may name. Nothing in a file decides which."""
     for module in (
+        "circuits",
         "learners",
         "manifolds",
         "para",

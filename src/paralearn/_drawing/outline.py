@@ -161,10 +161,10 @@ class Outline:
         figure = Figure(node.inputs, node.outputs, name=name, mark=mark, tip=tip, tie=tie)
         if inside:
             figure.kind = "closed"
+        elif box.drawn_as == "bar" or isinstance(box, Regroup):
+            figure.kind = "regroup"
         elif box.drawn_as:
             figure.kind, figure.name = "symbol", box.drawn_as
-        elif isinstance(box, Regroup):
-            figure.kind = "regroup"
         frame.members.append(figure)
 
 

@@ -126,6 +126,8 @@ def _refuse_unbounded(analysis: Analysis, params: Params) -> None:
         rewrites = not box.infers_input_error and analysis.varying & {*node.inputs}
         if not (box.trains and box.backpropagates) or rewrites:
             reasons[graph.names[i]] = "it does not pass back the error's own gradient"
+        elif box.is_penalty:
+            reasons[graph.names[i]] = "a penalty adds to the error, and the bound leaves it out"
         elif analysis.learns(i) and _curves(box.trains, params[str(graph.keys[i])]["weights"]):
             reasons[graph.names[i]] = "its parameter does not move in straight lines"
     if names := [name for name in graph.names if name in reasons]:
