@@ -4,8 +4,11 @@ import functools
 import operator
 from pathlib import Path
 
+import numpy as np
+
 import paralearn as plr
 from paralearn import R
+from paralearn.circuits import and_, lookup, not_, split
 from paralearn.learners import trees
 from paralearn.para import activation, add, bias, copy, delayed_trace, dense, scale, tie
 
@@ -21,6 +24,16 @@ def pictures():
     f = plr.Backprop()(dense(2, 2) >> activation("relu", R(2)) >> dense(2, 1))
     p = f.from_vector([1, 0, 0, -1, 0, 0, 2, 1, 0])
     yield "example", plr.draw(f, [1, 2], [1.5], params=p)
+
+    f = plr.Backprop(error="softmax")(dense(2, 2) >> dense(2, 2))
+    p = f.from_vector([1, 0, 0, 1, 0, 0, 2, 0, 0, 2, 0, 0])
+    yield "preferred", plr.draw(f, [5, 5], 0, params=p, backward="preferred")
+
+    bagged = plr.learners.bag(plr.Backprop()(dense(8, 16) >> dense(16, 1)))
+    yield "blend", plr.draw(plr.learners.blend(bagged, trees(8, 1)))
+
+    gates = split(1, 1) >> (lookup(1) @ not_()) >> and_()
+    yield "circuit", plr.draw(gates, [1, 0], [1], params={"lookup": np.uint8([[0], [0]])})
 
     neuron = (scale() @ scale() @ bias()) >> add(R(1), 3) >> activation("sigmoid", R(1))
     yield "neurons", plr.draw(plr.Backprop()(copy(R(1) @ R(1)) >> (neuron @ neuron)))

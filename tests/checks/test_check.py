@@ -10,7 +10,7 @@ import pytest
 
 import paralearn as plr
 from paralearn import R, para
-from paralearn.protocol import Part, Slope
+from paralearn.protocol import Function, Part, Slope, row_mean
 
 WORD, LABEL = plr.Set("word"), plr.Set("label")
 LAYER = para.dense(3, 3) >> para.activation("tanh", R(3))
@@ -164,14 +164,17 @@ def test_sets_are_skipped_without_examples_and_checked_with_them():
         return p
 
     blind = plr.check(lookup(in_place))
-    assert blind.ok
+    assert blind.ok and not (blind or blind.complete or blind.passed or blind.holds)
+    assert str(blind).startswith("1 skipped")
     assert [(skip.part, skip.check) for skip in blind.skipped] == [("table", "all")]
     assert "pass examples" in str(blind)
 
     words, labels = ["cat", "oak"], ["animal", "tree"]
     assert found(plr.check(lookup(in_place), words, labels)) == {("table", "arguments")}
     sound = plr.check(lookup(), words, labels)
-    assert sound.ok
+    assert sound and not sound.complete
+    assert sound.holds["arguments"] and "descent" not in sound.holds
+    assert ("table", "descent") not in sound.passed
     assert [skip.check for skip in sound.skipped] == ["descent"]
 
 
@@ -211,6 +214,64 @@ def test_parts_on_the_protocol():
     X = np.ones((40, 3), np.float32)
     assert found(plr.check(plr.Learner.of(Double(scribbles=True)), X)) == {("double", "arguments")}
     assert (X == 1).all()
+
+
+def test_weights_are_tried_where_a_part_says_that_it_uses_them():
+    def report(share):
+        def update(p, a, b, weight):
+            return p - 0.05 * share(weight) * np.outer(a, a @ p - b)
+
+        return plr.check(linear(update=update, uses_weights=True))
+
+    assert report(lambda weight: weight).holds["weights"]
+    assert found(report(lambda weight: 1)) == {("mine", "weights")}
+    assert "weights" not in plr.check(linear()).names
+
+
+def test_weights_must_leave_requests_alone():
+    @dataclass(frozen=True)
+    class Leaky(Double):
+        stateless, uses_weights = False, True
+
+        def init(self, seed):
+            return 0
+
+        def backward(self, state, residual, feedback):
+            weights = 1 if feedback.weights is None else feedback.weights[:, None]
+            return state, [Slope(2 * weights * feedback.slopes[0])]
+
+    (failure,) = plr.check(plr.Learner.of(Leaky())).failures
+    assert failure.check == "weights" and "change its requests" in failure.problem
+
+
+@dataclass(frozen=True)
+class Centre(Function):
+    """Subtracts a running mean."""
+
+    uses_weights: bool = True
+    rate: float = 0.1
+    dom = cod = R(3)
+    name, buffer_keys = "centre", ("mean",)
+
+    def init(self, seed):
+        return {"mean": np.zeros(3, np.float32)}
+
+    def forward(self, state, inputs, batch):
+        gaps = inputs[0] - state["mean"]
+        return (gaps,), {"mean": state["mean"] + self.rate * row_mean(gaps, batch.weights)}
+
+
+@pytest.mark.slow
+def test_buffers_are_tried_where_a_part_has_them():
+    @dataclass(frozen=True)
+    class Resetting(Centre):
+        def move(self, weights, step):
+            return self.init(0)
+
+    assert plr.check(plr.Para.of(Centre())).holds["buffers"]
+    assert found(plr.check(plr.Para.of(Resetting()))) == {("centre", "buffers")}
+    assert found(plr.check(plr.Para.of(Centre(uses_weights=False)))) == {("centre", "weights")}
+    assert [skip.check for skip in plr.check(plr.Para.of(Centre(rate=0))).skipped] == ["buffers"]
 
 
 def test_random_numbers_baked_into_compiled_code():

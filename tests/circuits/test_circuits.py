@@ -117,7 +117,7 @@ def test_a_function_of_wires_copies_bits_over_z2():
 
 
 def test_a_step_computes_with_no_real_numbers():
-    f = circuit.CIRCUIT
+    f = circuit.CIRCUIT >> copy() >> or_()
 
     def step(p, X, Y):
         return Sweep(f.graph).step(p, (X,), (Y,), Batch(2, np.float32, training=True)).params
@@ -167,7 +167,6 @@ def test_gates_are_symbols_and_bits_are_digits():
         (lambda: lookup(1, 1, [0, 2]), "must be 2 0s and 1s"),
         (lambda: plr.Model(lookup(1), params={"lookup": np.uint8([[0], [2]])}), "neither 0 nor 1"),
         (lambda: plr.Model(lookup(1), params={"lookup": np.ones((2, 1))}), "float64 entries"),
-        (lambda: plr.para.copy(Bits(1) @ plr.R(1)), "copy it alone"),
     ],
 )
 def test_mistakes_are_named(call, message):

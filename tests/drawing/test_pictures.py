@@ -173,6 +173,53 @@ def test_an_example_puts_values_and_requests_on_the_wires():
     assert from_left(forward, "value")[-1] == "2" and not forward.find("path", "request")
 
 
+def test_a_hidden_wire_under_softmax_offers_its_slope_and_a_preferred_value():
+    f = plr.Backprop(error="softmax")(dense(2, 2) >> dense(2, 2))
+    p, a = f.from_vector([1, 0, 0, 1, 0, 0, 2, 0, 0, 2, 0, 0]), [5, 5]
+    # The output is (10, 10), so its slope is (-½, ½), and the hidden wire's is twice that.
+    expected = {"request": [1.5, -0.5], "slope": [-1, 1], "preferred": [6, 4]}
+    first, second = f.local_data(p, a, 0).values()
+    given, request = first
+    np.testing.assert_allclose([request, first.slope, first.preferred_output], [*expected.values()])
+    np.testing.assert_allclose([given, first.output, first.preferred_input], [a, a, [6, 4]])
+    np.testing.assert_allclose([second.input_slope, second.slope], [[-1, 1], [-0.5, 0.5]])
+    for backward, numbers in expected.items():
+        picture = Reading(plr.draw(f, a, 0, params=p, backward=backward))
+        assert from_left(picture, "asked")[1] == str(numbers).replace("-", "−")
+        assert picture.texts("note")[-1].startswith(backward)
+
+
+def test_wires_with_no_slope_or_with_lengths_are_read_too():
+    word = plr.Set("word")
+    shout = plr.Learner(word, word, implement=lambda p, a: a.upper(), request=lambda p, a, b: "hi")
+    (pair,) = shout.local_data({}, "cat", "HI").values()
+    assert (pair.slope, pair.preferred_output, pair.preferred_input) == (None, "HI", "hi")
+    f = L(plr.para.each(plr.para.scale()))
+    (pair,) = f.local_data(f.from_vector([2]), [[1], [2]], [[3], [3]]).values()
+    np.testing.assert_allclose([pair.slope, pair.preferred_input], [[[-1], [1]], [[3], [0]]])
+
+
+def test_there_are_enough_digits_to_tell_a_request_from_its_value():
+    picture = Reading(plr.draw(plr.identity(R(2) @ R(1)), ([1, 20], [3]), ([1, 20.001], [3])))
+    assert sorted(picture.texts("value")) == ["3", "[1, 20]"]
+    assert sorted(picture.texts("asked")) == ["3", "[1, 20.001]"]
+
+
+def test_a_box_that_holds_learners_opens():
+    members = plr.learners.bag(L(dense(2, 1)), 3), plr.learners.trees(2, 1)
+    f = plr.learners.blend(*members)
+    picture = Reading(plr.draw(f))
+    links = {(a, b) for (a, _), (b, _) in picture.links()}
+    assert links == {
+        (None, "blend"),
+        *(("blend", member) for member in ("blend/bag/dense", "blend/trees")),
+        *((member, "blend") for member in ("blend/bag/dense", "blend/trees")),
+        ("blend", None),
+    }
+    assert sorted(picture.texts("note")) == ["3 copies", "backprop", "blending", "boosting"]
+    assert {area.style for area in Reading(plr.draw(f.freeze())).boxes} == {"frozen", "solid"}
+
+
 def test_each_wire_has_a_request_beside_it():
     f = L(copy(R(2)) >> (chain([dense(2, 2)] * 9) @ dense(2, 2).named("g")) >> add(R(2)))
     picture = Reading(plr.draw(f, requests=True, width=500))
@@ -281,6 +328,7 @@ def test_notebooks_show_diagrams_unless_they_are_huge():
         (lambda: plr.draw(NET, b=[1.0]), "without an input"),
         (lambda: plr.draw(NET, [1, 2, 3]), r"the input has shape \(3,\)"),
         (lambda: plr.draw(plr.NNet.full(2, 2), [1, 2]), "an NNet has no values"),
+        (lambda: plr.draw(NET, backward="gradient"), "use one of request, slope, preferred"),
         (lambda: plr.draw(NET, width=10), "width"),
         (lambda: plr.draw(NET, closed=3), "closed must be"),
         (lambda: plr.draw(NET).save("f.png"), "must end in .svg"),

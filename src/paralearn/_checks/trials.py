@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 
 from .._base import arrays
+from .._category.gradient import Gradient
 from .._diagram.boxes import Batch
 from .._diagram.checked import CheckedSweep
 from .._diagram.error import row_sums
@@ -90,8 +91,8 @@ class Trials:
         agree("implement", self.outputs, lambda row: alone.predict(self.params, row))
         if plain or not self._varies_by_row():
             agree("request", self.whole.requests, lambda row: alone.step(self.params, row).requests)
-        elif not self.box.traceable:
-            raise Skip("its requests are drawn at random for each row, so were not compared")
+        elif not self.box.trains:  # A function's slopes come from JAX, and need no second look.
+            raise Skip("a row's request depends on its place in the batch, so none were compared")
         if plain and plain.box != self.box:
             self._batch_update(plain)
 
@@ -189,7 +190,10 @@ class Trials:
                 raise Fault("descent", problem, probe.example(self.params, rows))
 
     def _rise(self, rows: Rows, step: Outcome) -> np.ndarray:
-        """What the step added to each row's error; to first order, where it was sent a slope."""
+        """What the step added to each row's error; to first order, where it was sent a slope.
+
+        For an adversary, it is what the step took away.
+        """
         outputs = (self.probe.predict(params, rows) for params in (self.params, step.params))
         total = np.zeros(rows.size)
         ends = zip(self.box.cod, self.probe.errors, rows.messages or (), *outputs, strict=True)
@@ -202,7 +206,8 @@ class Trials:
             elif wire.numeric:
                 b = as_request(message, old, wire, error)
                 total += np.asarray(error.value(new, b) - error.value(old, b))
-        return total
+        ascends = self.box.trains and cast(Gradient, self.box).optimizer.ascends
+        return -total if ascends else total
 
 
 def _trends_up(rises: np.ndarray) -> bool:

@@ -143,10 +143,6 @@ class Wire(Space, Settings):
         """The error on this wire, behind a part that names `error` or names none."""
         return error or Quadratic()
 
-    def copier(self, count: int) -> Any:
-        """The `Part` that makes `count` copies of it, if its slopes do not simply add."""
-        return None
-
     def against(self, batch: Tree, slope: Tree) -> Tree:
         """A batch moved against a slope: on R(n), `batch - slope`."""
         return self.reads(None).request(batch, slope)

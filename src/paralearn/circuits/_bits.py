@@ -8,8 +8,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from .. import para
 from ..protocol import (
     Array,
+    Backprop,
     Batch,
     Batches,
     Error,
@@ -75,8 +77,8 @@ class Bits(Wire):
     def reads(self, error: Error | None) -> Error:
         return Hamming()
 
-    def copier(self, count: int) -> Part:
-        return Fan(self.n, count)
+    def merged(self, value: Array, requests: Sequence[Array]) -> Array:
+        return functools.reduce(operator.xor, (value ^ asked for asked in requests), value)
 
     def batch(self, data: Any, dtype: Any) -> Array:
         array = real_array(data, None)
@@ -143,24 +145,6 @@ class Logic(Part):
         return self.learn(state, residual, feedback), [Request(x ^ slope) for x, slope in pairs]
 
 
-@saveable("circuit.copy")
-@dataclass(frozen=True)
-class Fan(Logic):
-    n: Width
-    count: Annotated[int, Whole(0, 10**7, what="count")] = 2
-    drawn_as = "copy"
-
-    def derive(self) -> dict[str, Any]:
-        name = "copy" if self.count else "discard"
-        return {"dom": Bits(self.n), "cod": Bits(self.n) ** self.count, "name": name}
-
-    def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
-        return inputs * self.count
-
-    def slopes(self, state: None, inputs: Batches, d: Batches) -> Batches:
-        return (functools.reduce(operator.xor, d, 0 * inputs[0]),)
-
-
 def copy(n: int = 1, count: int = 2) -> Learner:
     """`count` copies of `Bits(n)`; with none, it discards. Going back, their slopes are XORed.
 
@@ -171,4 +155,4 @@ def copy(n: int = 1, count: int = 2) -> Learner:
         >>> circuits.copy().request({}, [0], ([1], [1]))
         array([0], dtype=uint8)
     """
-    return Learner.of(Fan(n, count))
+    return Backprop()(para.copy(Bits(n), count))

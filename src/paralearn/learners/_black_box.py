@@ -53,6 +53,7 @@ class BlackBox(Unchanging):
     accepts_missing: bool = False
     name: str = "black_box"
     learns_by = "sampled requests"
+    improves = False
     uses_weights = True
 
     def derive(self) -> dict[str, Any]:
@@ -104,6 +105,7 @@ class Evolving(BlackBox):
     step: StepSize | None
     optimizer: Optimizer
     learns_by = "evolution strategies"
+    improves = True
     uses_weights = True
 
     def derive(self) -> dict[str, Any]:
