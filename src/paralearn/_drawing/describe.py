@@ -96,6 +96,7 @@ def _how(graph: Graph, i: int) -> str:
         return mark.words
     learner = cast(Gradient, box)
     optimizer, step = learner.optimizer, learner.step
+    optimizer = getattr(optimizer, "base", optimizer)  # As an adversary's, which wraps another.
     name = type(optimizer).__name__.lower()
     if isinstance(optimizer, SGD) and optimizer.momentum:
         name = "momentum"
