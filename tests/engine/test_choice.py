@@ -16,7 +16,7 @@ HOST = plr.Learner(R(2), R(2), implement=lambda p, a: a, request=lambda p, a, b:
 def test_a_forced_back_end_that_cannot_run_the_learner_says_why():
     with pytest.raises(ValueError, match=r"the native back end cannot run this learner: .*'host'"):
         plr.Model(NET >> HOST, backend="native")
-    with pytest.raises(ValueError, match="the merged wiring around part 'scale' is not a dense"):
+    with pytest.raises(ValueError, match="the merged wiring around part 'scale' has no kernel"):
         plr.Model(L(by_vectors(3, 2, biased=False)), backend="native")
     with pytest.raises(ValueError, match="unknown backend 'gpu'; use one of auto, native, xla"):
         plr.Model(NET, backend="gpu")
@@ -73,7 +73,7 @@ def test_thousands_of_scalar_boxes_train_as_one(compose):
 
 
 def test_a_diagram_too_large_to_compile_is_swept():
-    explanation = plr.Model(L(tensor([para.dense(1, 1)] * 2001))).explain()
+    explanation = plr.Model(L(tensor([para.dense(1, 1)] * 2000 + [para.bias()]))).explain()
     assert explanation.reason == "2,001 boxes would take XLA too long to compile"
 
 

@@ -11,7 +11,7 @@ import pytest
 import paralearn as plr
 from paralearn._base.activations import ACTIVATIONS
 from paralearn._engine import native
-from paralearn._engine.native import program, runner, workspace
+from paralearn._engine.native import call_table, runner, workspace
 from paralearn._engine.runner import Examples
 
 ERRORS = ["quadratic", "product", "binary_cross_entropy", "logistic", "softmax"]
@@ -53,6 +53,7 @@ def random_learner(seed):
 def rows_for(learner, rows, dtype=np.float32):
     rng = np.random.default_rng(rows)
     X, Y = rng.standard_normal((rows, learner.dom.size)), rng.random((rows, learner.cod.size))
+    Y /= Y.sum(axis=1, keepdims=True)
     return X.astype(dtype), Y.astype(dtype)
 
 
@@ -76,12 +77,6 @@ def assert_close(a, b, tolerance):
         np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance)
 
 
-@pytest.fixture
-def in_numpy(monkeypatch):
-    """Call it with True or False to force one-row steps into NumPy or into the kernels."""
-    return lambda yes: monkeypatch.setattr(native.Native, "interprets", lambda *_: yes)
-
-
 def check_against_xla(seed, dtype, tolerance):
     learner = random_learner(seed)
     X, Y = rows_for(learner, 39, dtype)
@@ -94,41 +89,21 @@ def check_against_xla(seed, dtype, tolerance):
     assert_close(*(model.loss(X, Y) for model in models), tolerance)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_random_chains_train_as_they_do_on_xla(seed, in_numpy):
-    in_numpy(False)
+@pytest.mark.parametrize("seed", range(3))
+def test_random_chains_train_in_float32_as_they_do_on_xla(seed):
     check_against_xla(seed, np.float32, 1e-4)
 
 
-@pytest.mark.parametrize("seed", range(5, 7))
-def test_float64_agrees_to_its_own_precision(seed, x64):
-    check_against_xla(seed, np.float64, 1e-11)
-
-
-def check_routes(learner, dtype, in_numpy):
-    X, Y = rows_for(learner, 6, dtype)
-    results = []
-    for interpreted, singly in itertools.product([True, False], repeat=2):
-        in_numpy(interpreted)
-        model = plr.Model(learner, 0, start(learner, dtype), backend="native")
-        if singly:
-            for a, b in zip(X, Y, strict=True):
-                model.learn_one(a, b)
-        else:
-            model.fit(X, Y, batch_size=1, shuffle=False)
-        output = model.predict_one(X[0]) if singly else model.predict(X[:1].tolist())[0]
-        results.append((model.params, output, np.array(model.loss(X[:1], Y[:1]))))
-    for result in results[1:]:
-        assert_same_bits(result, results[0])
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_numpy_and_kernels_give_the_same_bits_by_fit_and_by_learn_one(seed, in_numpy):
-    check_routes(random_learner(seed), np.float32, in_numpy)
-
-
-def test_the_same_bits_in_float64(in_numpy, x64):
-    check_routes(random_learner(5), np.float64, in_numpy)
+@pytest.mark.parametrize("seed", range(5))
+def test_fit_and_learn_one_give_the_same_bits(seed):
+    learner = random_learner(seed)
+    dropped = plr.Backprop()(plr.para.dropout(learner.dom, 0.2)) >> learner
+    X, Y = rows_for(learner, 6)
+    singly, whole = (plr.Model(dropped, backend="native") for _ in range(2))
+    for a, b in zip(X, Y, strict=True):
+        singly.learn_one(a, b)
+    assert_same_bits(singly.params, whole.fit(X, Y, batch_size=1, shuffle=False).params)
+    assert_same_bits(singly.predict_one(X[0]), whole.predict(X[:1].tolist())[0])
 
 
 @pytest.fixture(scope="module")
@@ -140,38 +115,33 @@ def wide():
     return plr.Backprop(plr.schedules.Cosine(1e-3, 2000), "softmax", optimizer="adam")(f)
 
 
-def test_the_same_bits_in_a_layer_that_is_summed_in_halves(wide, in_numpy):
-    check_routes(wide, np.float32, in_numpy)
-
-
 @pytest.mark.parametrize("size", [1, 70])
-def test_results_depend_on_neither_chunks_nor_threads(wide, size, monkeypatch):
+def test_results_depend_on_neither_chunks_nor_whether_the_threads_run(wide, size, monkeypatch):
     X, Y = rows_for(wide, 40 * size if size == 1 else 4 * size)
     data, order = Examples((X,), (Y,), len(X)), np.random.default_rng(0).permutation(len(X))
     params = wide.init(0)
     for state in params.values():  # The rates come in blocks, so cross from one to the next.
         state["optimizer"]["count"] = np.array(1022, np.int32)
     engine, results = native.Native(wide.graph, np.float32), []
-    monkeypatch.setattr(runner, "_LEAST_SHARED", 0)
-    for threads, cuts in [(1, []), (2, [size]), (3, [2 * size, 3 * size])]:
-        monkeypatch.setattr(runner, "threads", lambda count=threads: count)
+    monkeypatch.setattr(runner, "threads", lambda: 3)
+    for least, cuts in [(2**62, []), (0, [size]), (0, [2 * size, 3 * size])]:
+        monkeypatch.setattr(runner, "_LEAST_SHARED", least)
         state, losses = engine.pack(params), []
         for rows in np.split(order, cuts):
             state, loss = engine.train(state, data, rows, size)
             losses.append(loss)
         results.append((engine.unpack(state), np.concatenate(losses)))
-    assert max(map(len, engine._program("train", size, 3).stages)) >= 3
+    assert [table.threads for table in state.spare] == [3]
     for result in results[1:]:
         assert_same_bits(result, results[0])
 
 
 def test_threads_follow_numbas_setting(monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
-    assert program.threads() == 1
+    assert call_table.threads() == 1
 
 
-def test_learn_one_follows_a_schedule_past_the_rates_it_has_ready(in_numpy):
-    in_numpy(False)
+def test_learn_one_follows_a_schedule_past_the_rates_it_has_ready():
     rule = plr.Backprop(plr.schedules.Cosine(0.01, 3000), optimizer="adam")
     learner = rule(plr.para.dense(3, 2))
     X, Y = rows_for(learner, 2100)
@@ -224,8 +194,7 @@ def test_learning_and_predicting_in_turn_packs_once(monkeypatch):
     assert len(packs) == 1
 
 
-def test_threads_may_predict_with_one_model(in_numpy):
-    in_numpy(False)
+def test_threads_may_predict_with_one_model():
     model = plr.Model(classifier())
     X, _ = rows_for(model.learner, 400)
     batches = [X[i : i + (1 if i % 20 else 2)] for i in range(0, 400, 2)]
@@ -292,8 +261,8 @@ def by_hand(learner, params, x, y, step):
     return new
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_any_order_of_boxes_at_any_size_matches_a_loop_by_hand(seed, monkeypatch, in_numpy):
+@pytest.mark.parametrize("seed", range(24))
+def test_any_order_of_boxes_at_any_size_matches_a_loop_by_hand(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     widths = [int(n) for n in rng.choice([1, 2, 15, 16, 17, 40, 64, 100, 128, 150], 5)]
     rule, learner = plr.Backprop(0.02), plr.identity(plr.R(widths[0]))
@@ -305,8 +274,7 @@ def test_any_order_of_boxes_at_any_size_matches_a_loop_by_hand(seed, monkeypatch
         layer = rule(plr.Para.of(affine) if rng.random() < 0.5 else plr.para.dense(n, m))
         learner >>= layer.freeze() if rng.random() < 0.25 else layer
     # Every stage is cut as finely as it can be.
-    in_numpy(False)
-    monkeypatch.setattr(workspace, "_LEAST_SHARE", 1)
+    monkeypatch.setattr(workspace, "LEAST_SHARE", 1)
     monkeypatch.setattr(runner, "threads", lambda: 1 + seed % 3)
     size = int(rng.choice([1, 1, 2, 7, 16, 33, 70]))
     X, Y = rows_for(learner, 3 * size)

@@ -3,10 +3,6 @@
 import ctypes
 import mmap
 import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import optax
@@ -14,46 +10,42 @@ import pytest
 
 import paralearn as plr
 from paralearn._engine import native
-from paralearn._engine.native.program import Program
+from paralearn._engine.native import compiler
+from paralearn._engine.native.call_table import CallTable
 from paralearn._engine.runner import Examples
 
 L, dense = plr.Backprop(0.1), plr.para.dense
 SIGMOID = plr.Implementation("sigmoid")
 
 
+class Mine(plr.rules.FeedbackAlignment):
+    pass
+
+
 def vector(model):
     return model.learner.to_vector(model.params)
-
-
-@pytest.fixture(params=["numpy", "kernels"])
-def either_way(request, monkeypatch):
-    monkeypatch.setattr(native.Native, "interprets", lambda *_: request.param == "numpy")
 
 
 @pytest.mark.parametrize(
     ("learner", "reason"),
     [
-        (L(dense(2, 2) @ dense(2, 2)), "not one chain"),
+        (L(dense(2, 2) @ plr.identity(plr.R(1))), "an output that no part makes"),
         (L(dense(2, 2) >> plr.para.activation(lambda x: x * x, plr.R(2))), "named activation"),
-        (plr.rules.FeedbackAlignment()(dense(2, 2)), "plain backpropagation"),
+        (Mine()(dense(2, 2)), "a rule that has no kernels"),
         (plr.Backprop(optimizer=optax.sgd(0.1))(dense(2, 2)), "named optimiser"),
         (plr.Backprop(optimizer=plr.optimizers.Adam(epsilon=0))(dense(2, 2)), "no epsilon"),
         (plr.Backprop(lambda count: 0.1)(dense(2, 2)), "stock schedule"),
-        (plr.Backprop(error=lambda x, y: (x - y) ** 2)(dense(2, 2)), "not a stock one"),
+        (plr.Backprop(error=lambda x, y: (x - y) ** 2)(dense(2, 2)), "which has no kernel"),
         (L(dense(2, 2)) >> plr.Backprop(input_error="product")(dense(2, 2)), "error of its own"),
-        (L(plr.para.activation("tanh", plr.R(2))), "no dense or sparse layer"),
+        (L(plr.para.attention(plr.R(2, 2), 1)), "has no kernel"),
     ],
 )
 def test_what_the_kernels_cannot_run_is_refused_with_a_reason(learner, reason):
     assert reason in native.refusal(learner.graph, np.float32)
 
 
-def test_the_choice_follows_the_job():
-    small = plr.Model(L(SIGMOID(plr.NNet.full(16, 32, 4))))
-    jobs = [(1, 1), (1, 4), (1, 5000), (32, 5000)]
-    assert [small.explain(*job).backend for job in jobs] == ["native", "xla", "native", "xla"]
-    ring = [(i, (i + k) % 3000) for i in range(3000) for k in range(3)]
-    assert plr.Model(L(SIGMOID(plr.NNet.layer(3000, 3000, ring)))).explain().backend == "native"
+def test_the_kernels_get_what_they_can_run_well():
+    assert plr.Model(L(SIGMOID(plr.NNet.full(16, 32, 4)))).explain(32, 64).backend == "native"
     star = plr.NNet.layer(20_000, 2, [(i, 0) for i in range(20_000)])
     assert "most of the edges" in plr.Model(L(SIGMOID(star))).explain().reason
 
@@ -80,7 +72,7 @@ GOOD = np.ones(3, np.float32)
         (GOOD, np.array([np.inf, 0])),
     ],
 )
-def test_a_bad_example_is_refused_as_everywhere_and_changes_nothing(a, b, either_way):
+def test_a_bad_example_is_refused_as_everywhere_and_changes_nothing(a, b):
     model, clean = (plr.Model(GAPPED).learn_one(GOOD, 1) for _ in range(2))
     calls = [lambda m: m.learn_one(a, b)]
     if a is not GOOD:
@@ -105,7 +97,7 @@ def test_a_class_for_a_softmax_of_one_is_refused_by_the_short_cut_too(label):
 
 @pytest.mark.parametrize("size", [1, 2])
 @pytest.mark.parametrize("fault", ["loss", "weights", "squashed"])
-def test_training_stops_on_the_same_step_as_the_sweep(fault, size, either_way):
+def test_training_stops_on_the_same_step_as_the_sweep(fault, size):
     f = dense(2, 1) >> plr.para.activation(
         "sigmoid" if fault == "squashed" else "identity", plr.R(1)
     )
@@ -130,7 +122,7 @@ def test_rows_and_edges_out_of_range_never_reach_a_kernel():
     for row in (-1, 4):
         with pytest.raises(IndexError, match="not among the 4"):
             engine.train(state, Examples((X,), (Y,), 9), np.array([row]), 1)
-    with pytest.raises(ValueError, match="rows of 3 numbers"):
+    with pytest.raises(ValueError, match=r"rows of R\(3\) are needed"):
         engine.predict(state, (Y,), 4)
     net = plr.NNet.layer(3, 2, [(0, 0)])
     edges = net.layers[0].edges
@@ -149,7 +141,7 @@ def fenced(array):
         address = ctypes.c_void_p(memory.ctypes.data + start)
         assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
     copy = memory[page + size - array.nbytes : page + size].view(array.dtype)
-    copy[:] = array
+    copy[:] = array.ravel()
     return copy
 
 
@@ -157,65 +149,54 @@ def fenced(array):
 @pytest.mark.parametrize("size", [1, 3, 17])
 def test_kernels_stay_inside_their_arrays(size, monkeypatch):
     """With a fence round every array, a stray access would end the process."""
-    run, runs = Program.run, []
+    run, runs = CallTable.run, []
 
     def run_fenced(program, memory, *arguments):
         copies = {name: fenced(array) for name, array in memory.items()}
         run(program, copies, *arguments)
         for name in copies.keys() & {"state", "losses", "outputs"}:
-            memory[name][:] = copies[name]
+            memory[name].flat = copies[name]
         runs.append(program)
 
     # The last source and target of a layer too wide for 16-bit indices, and one with no edges.
     wide = plr.NNet.layer(70_001, 17, [(70_000, 16), (0, 16), (5, 0)])
     net = wide >> plr.NNet.full(17, 1, 35) >> plr.NNet.layer(35, 3, []) >> plr.NNet.full(3, 19)
-    learner = L(SIGMOID(net))
-    X, Y = np.ones((2 * size, net.dom), "f"), np.zeros((2 * size, net.cod), "f")
-    monkeypatch.setattr(native.Native, "interprets", lambda *_: False)
+    image = plr.R(5, 1, 7)
+    f = SIGMOID(net) >> dense(19, 35) >> plr.para.reshape(plr.R(35), image)
+    f >>= plr.para.conv(image, 3, (3, 1)) >> plr.para.layer_norm(plr.R(5, 1, 3))
+    learner = L(f >> plr.para.flatten(f.cod) >> plr.para.dropout(plr.R(15), 0.5))
+    X, Y = np.ones((2 * size, net.dom), "f"), np.zeros((2 * size, 15), "f")
     expected = plr.Model(learner, backend="native").fit(X, Y, batch_size=size).predict(X)
-    monkeypatch.setattr(Program, "run", run_fenced)
+    monkeypatch.setattr(CallTable, "run", run_fenced)
     found = plr.Model(learner, backend="native").fit(X, Y, batch_size=size).predict(X)
     assert len(set(runs)) == 2
     np.testing.assert_array_equal(found, expected)
 
 
-SCRIPT = """
-import sys
-import numpy as np
-import paralearn as plr
+@pytest.mark.slow
+def test_kernels_are_kept_on_disk_where_they_can_be_and_damaged_ones_replaced(
+    tmp_path, monkeypatch
+):
+    compiles, compile_ = [], compiler.Machine._compile
+    monkeypatch.setattr(compiler.Machine, "_compile", lambda *a: compiles.append(1) or compile_(*a))
 
-model, a = plr.Model(plr.Backprop(0.1)(plr.para.dense(2, 1))), np.ones(2)
-for _ in range(50):
-    model.learn_one(a, 3.0).predict_one(a)
-model.fit(np.eye(2), [1, 2], epochs=3, batch_size=1)
-assert "numba" not in sys.modules
-first = model.predict_one(a)
-for _ in range(5000):
-    assert model.predict_one(a) == first
+    def write_42(out):
+        out[0] = 42
 
-from paralearn._engine.native import program
+    def count_compiles(folder):
+        """In what might be a new process."""
+        monkeypatch.setenv("NUMBA_CACHE_DIR", str(folder))
+        machine, out = compiler.Machine(), np.zeros(1, np.int64)
+        monkeypatch.setattr(compiler, "_machine", lambda: machine)
+        form = compiler.flatten((compiler.Ref("out", out.dtype),), compiles.clear() or [])
+        address = compiler.address_of.__wrapped__(write_42, form)
+        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)((ctypes.c_int64 * 1)(out.ctypes.data))
+        assert out[0] == 42
+        return len(compiles)
 
-print(sum(kernel.cache_hits for kernel in program._READY.values()), len(program._READY))
-"""
-
-
-def test_a_small_job_loads_no_kernel_and_a_long_one_caches_them_where_it_can(tmp_path):
-    package = tmp_path / "site" / "paralearn"
-    shutil.copytree(Path(plr.__file__).parent, package, ignore=shutil.ignore_patterns("*.nb?"))
-    # A file in a folder's place blocks it even for root.
-    shutil.rmtree(package / "_engine/native/__pycache__", ignore_errors=True)
-    for blocked in (package / "_engine/native/__pycache__", tmp_path / "blocked"):
-        blocked.touch()
-
-    def hits(home):
-        places = {"HOME": home, "XDG_CACHE_HOME": home, "PYTHONPATH": package.parent}
-        environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
-        environment.update({name: str(place) for name, place in places.items()})
-        command = [sys.executable, "-W", "error", "-c", SCRIPT]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        loaded, total = map(int, done.stdout.split())
-        return loaded / total
-
-    assert hits(tmp_path / "blocked") == 0
-    assert [hits(tmp_path / "home") for _ in range(2)] == [0, 1]
+    (tmp_path / "blocked").touch()  # A file in a folder's place blocks it even for root.
+    assert [count_compiles(tmp_path / "blocked") for _ in range(2)] == [1, 1]
+    assert [count_compiles(tmp_path) for _ in range(2)] == [1, 0]
+    (file,) = tmp_path.rglob("*.nbc")
+    file.write_bytes(file.read_bytes()[:96] + bytes(64) + file.read_bytes()[160:])
+    assert [count_compiles(tmp_path) for _ in range(2)] == [1, 0]

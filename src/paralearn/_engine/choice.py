@@ -38,8 +38,6 @@ class Job(NamedTuple):
     backend: str = "auto"
     #: The JAX devices that share each batch, or None for the default device alone.
     devices: tuple[Any, ...] | None = None
-    #: Whether rows have weights.
-    weighted: bool = False
 
 
 class _Plan(NamedTuple):
@@ -155,8 +153,6 @@ def _check(graph: Graph, job: Job) -> None:
 
 
 def _refusal(merged: Rewrite, job: Job) -> str | None:
-    if job.weighted:
-        return "its kernels take no row weights"
     return merged.reword(native.refusal(merged.graph, job.dtype) or "") or None
 
 
@@ -166,7 +162,9 @@ def _natively(merged: Rewrite, job: Job) -> tuple[bool, str]:
         return False, f"JAX's default device is a {platform.upper()}"
     if refusal := _refusal(merged, job):
         return False, f"the native kernels do not apply: {refusal}"
-    return native.preference(merged.graph, job)
+    if native.is_outrun(merged.graph, job.dtype, job.batch_size):
+        return False, "it is large matrix products, for which XLA uses more cores"
+    return True, "every part has a kernel"
 
 
 def _too_large(graph: Graph) -> str | None:

@@ -20,7 +20,7 @@ from .._diagram.sweep import Sweep
 from .._diagram.values import Batches
 from .program import Program
 from .runner import Diverged, Examples, Runner
-from .xla import most_rows, stays_finite
+from .xla import stays_finite
 
 Values = dict[int, Tree]
 
@@ -95,7 +95,6 @@ class Mixed(Runner):
         self.sweep = CheckedSweep(graph, eager=False)
         runs = itertools.groupby(self.sweep.everything, lambda i: graph.nodes[i].box.traceable)
         self._runs = [_Run(self.sweep, list(nodes), traceable) for traceable, nodes in runs]
-        self._most_rows = most_rows(graph)
         self._traced_keys = [key for key, node in graph.owners.items() if node.box.traceable]
         for run in self._runs:
             if run.traceable and run.returns:
@@ -149,9 +148,6 @@ class Mixed(Runner):
                 record(run, *run.backward(None, run.told(batch), own(run), *found, earlier))
         new.update(self.sweep.apply(state, changes[False]))
         return new, loss
-
-    def most_rows(self) -> int:
-        return self._most_rows
 
     def predict(self, state: Any, inputs: Batches, rows: int) -> Batches:
         values, _ = self._forward(self._runs, state, inputs, Batch(rows, self.dtype), keep=False)

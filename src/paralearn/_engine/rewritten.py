@@ -53,29 +53,30 @@ class Rewritten(Runner):
     def one_row(self, state: Any) -> OneRow:
         if type(state) is _Aside:
             return state.runner.one_row(state.state)
-        return self._inner.one_row(state)
+        inner = self._inner.one_row(state)
+        return _JoinedRow(self, inner) if self._joins_inputs or self._joins_outputs else inner
 
-    def most_rows(self) -> int:
-        return self._inner.most_rows()
+    def most_rows(self, inputs: Batches) -> int:
+        return self._inner.most_rows(inputs)
 
     def agree(self, steps: int) -> int:
         return self._inner.agree(steps)
 
     def train(
-        self, state: Any, data: Examples, order: np.ndarray, batch_size: int
+        self, state: Any, data: Examples, order: np.ndarray, batch_size: int, usual: int = 0
     ) -> tuple[Any, np.ndarray]:
         if type(state) is _Aside:
-            new, losses = state.runner.train(state.state, data, order, batch_size)
+            new, losses = state.runner.train(state.state, data, order, batch_size, usual)
             return state._replace(state=new), losses
         inputs = _uncut(data.inputs) if self._joins_inputs else data.inputs
         targets = _uncut(data.targets) if self._joins_outputs else data.targets
         if inputs is not None and targets is not None:
             return self._inner.train(
-                state, data._replace(inputs=inputs, targets=targets), order, batch_size
+                state, data._replace(inputs=inputs, targets=targets), order, batch_size, usual
             )
         # Join just these rows, and one more, so that one step runs the same program as many.
-        rows = self._examples(data.take(np.append(order, order[:1])))
-        return self._inner.train(state, rows, np.arange(len(order)), batch_size)
+        rows = self.joined(data.take(np.append(order, order[:1])))
+        return self._inner.train(state, rows, np.arange(len(order)), batch_size, usual)
 
     def predict(self, state: Any, inputs: Batches, rows: int) -> Batches:
         if type(state) is _Aside:
@@ -93,14 +94,27 @@ class Rewritten(Runner):
         if type(state) is _Aside:
             return state.runner.losses(state.state, data)
         try:
-            return self._inner.losses(state, self._examples(data))
+            return self._inner.losses(state, self.joined(data))
         except NonFiniteError:
             return Runner(self.graph, self.dtype).losses(self.unpack(state), data)
 
-    def _examples(self, data: Examples) -> Examples:
+    def joined(self, data: Examples) -> Examples:
+        """The same rows on the rewritten graph's wires."""
         inputs = _join(data.inputs) if self._joins_inputs else data.inputs
-        targets = _join(data.targets) if self._joins_outputs else data.targets
+        targets = _join(data.targets) if self._joins_outputs and data.targets else data.targets
         return data._replace(inputs=inputs, targets=targets)
+
+
+class _JoinedRow(OneRow):
+    def __init__(self, runner: Rewritten, inner: OneRow) -> None:
+        self._joined, self._inner = runner.joined, inner
+        vars(self).update(learn=inner.learn, predict=inner.predict)  # A flat vector is joined.
+
+    def learn_example(self, data: Examples) -> bool:
+        return self._inner.learn_example(self._joined(data))
+
+    def predict_example(self, inputs: Batches) -> np.ndarray | None:
+        return self._inner.predict_example(self._joined(Examples(inputs, (), 1)).inputs)
 
 
 def _uncut(batches: Batches) -> Batches | None:

@@ -1,5 +1,7 @@
 """What `Model` needs from a back end, and the plain sweep as the simplest one."""
 
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +12,16 @@ from .._diagram.boxes import Batch
 from .._diagram.checked import CheckedSweep
 from .._diagram.graph import Graph
 from .._diagram.parameters import Params
+from .._diagram.sequences import Padded
+from .._diagram.spaces import Wire
+from .._diagram.sparse import Sparse
 from .._diagram.sweep import Sweep
 from .._diagram.values import Batches
+
+# A forward pass takes at most so many rows, which hold about so many numbers.
+_MOST_ROWS, _MOST_NUMBERS = 4096, 2**24
+# The entries that a sparse row is taken to have.
+_SPARSE_ENTRIES = 256
 
 
 class Examples(NamedTuple):
@@ -44,23 +54,41 @@ class Examples(NamedTuple):
         return Batch(self.rows, dtype, training, 0, *about)
 
 
+def numbers_on(wires: Iterable[Wire]) -> int:
+    """About how many numbers a row holds on these wires, at least 1. A sequence counts one step."""
+    return max(1, sum(min(w.size, _SPARSE_ENTRIES) if type(w) is Sparse else w.size for w in wires))
+
+
+def _steps(batch: Tree) -> int:
+    """How many steps a batch of sequences has room for, or 1."""
+    return int(batch.values.shape[1]) if isinstance(batch, Padded) else 1
+
+
 class Diverged(FloatingPointError):
     """Some step of a chunk went non-finite. A replay finds which, and the part at fault."""
 
 
 class OneRow:
-    """A short cut for single examples that are flat vectors. It changes its state in place.
+    """A short cut for single examples. It changes its state in place.
 
     It declines whatever it cannot vouch for, changing nothing, and the caller then takes the
     usual way, which finds the words for any error. This one declines everything.
     """
 
     def learn(self, a: Any, b: Any) -> bool:
-        """Take one step, and say whether it did."""
+        """Take one step on an example as the user gave it, and say whether it did."""
+        return False
+
+    def learn_example(self, data: Examples) -> bool:
+        """The same, on one row that has been read and checked."""
         return False
 
     def predict(self, a: Any) -> np.ndarray | None:
         """The output as one flat vector."""
+        return None
+
+    def predict_example(self, inputs: Batches) -> np.ndarray | None:
+        """The same, for one row that has been read and checked."""
         return None
 
 
@@ -100,10 +128,11 @@ class Runner:
         return steps
 
     def train(
-        self, state: Any, data: Examples, order: np.ndarray, batch_size: int
+        self, state: Any, data: Examples, order: np.ndarray, batch_size: int, usual: int = 0
     ) -> tuple[Any, np.ndarray]:
         """Take one step on each `batch_size` rows of `order`, which it divides.
 
+        `usual` is the size of the job's other batches, if these are short.
         Returns the new state, leaving the old intact, and each step's summed loss. An exception
         may say in `good_steps` how many steps came before it.
         """
@@ -126,9 +155,14 @@ class Runner:
         """A short cut that agrees with `train` and `predict` bit for bit."""
         return OneRow()
 
-    def most_rows(self) -> int:
-        """The most rows that one call of `predict` or `losses` should take."""
-        return max(1, min(4096, 2**24 // max(1, sum(wire.size for wire in self.graph.wires))))
+    def most_rows(self, inputs: Batches) -> int:
+        """The most of these rows that one call of `predict` or `losses` should take."""
+        numbers = self._row_numbers * max(map(_steps, inputs), default=1)
+        return max(1, min(_MOST_ROWS, _MOST_NUMBERS // numbers))
+
+    @cached_property
+    def _row_numbers(self) -> int:
+        return numbers_on(self.graph.wires) + sum(node.box.row_cost() for node in self.graph.nodes)
 
     def predict(self, state: Any, inputs: Batches, rows: int) -> Batches:
         return self.sweep.implement(state, inputs, Batch(rows, self.dtype))

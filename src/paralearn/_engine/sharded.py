@@ -59,7 +59,7 @@ class Sharded(Compiled):
         return steps if self._alone else int(self._everyones([steps]).min())
 
     def train(
-        self, state: Any, data: Examples, order: np.ndarray, batch_size: int
+        self, state: Any, data: Examples, order: np.ndarray, batch_size: int, usual: int = 0
     ) -> tuple[Any, np.ndarray]:
         if not self._alone:
             sample = data.take(order[:: max(1, len(order) // 16)])

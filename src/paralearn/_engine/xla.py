@@ -8,14 +8,11 @@ import numpy as np
 
 from .._base import arrays
 from .._base.arrays import Array, Tree
-from .._category.layers import SparseAffine
 from .._diagram.graph import Graph
 from .._diagram.parameters import Params
 from .._diagram.sweep import Sweep
 from .._diagram.values import Batches
 from .program import Program
-from .rewrites.circuit import Circuit
-from .rewrites.layered import PartlyBiased
 from .rewrites.products import lay_out_products
 from .runner import Diverged, Examples, Runner
 
@@ -32,19 +29,6 @@ def stays_finite(old: Tree, new: Tree) -> Array:
 def default_platform() -> str:
     device = jax.config.jax_default_device or jax.default_backend()  # type: ignore[attr-defined]
     return device if isinstance(device, str) else str(device.platform)
-
-
-def most_rows(graph: Graph) -> int:
-    """As many rows as keep a forward pass small, counting the numbers inside boxes too."""
-    numbers = sum(wire.size for wire in graph.wires)
-    for node in graph.nodes:
-        function = getattr(node.box, "function", None)
-        function = function.affine if isinstance(function, PartlyBiased) else function
-        if isinstance(function, SparseAffine):
-            numbers += len(function.layer) // 4  # One layer's edges are live at a time.
-        elif isinstance(function, Circuit):
-            numbers += function.neurons + function.sources.shape[1]
-    return max(1, min(4096, 2**24 // max(1, numbers)))
 
 
 def _power_of_two(n: int) -> int:
@@ -71,7 +55,6 @@ class Compiled(Runner):
     def __init__(self, graph: Graph, dtype: Any) -> None:
         super().__init__(graph, dtype)
         self.sweep = Sweep(lay_out_products(graph) if default_platform() == "cpu" else graph)
-        self._most_rows = most_rows(graph)
         self._train = Program(self._loop, self.place)
         self._predict = Program(lambda rows, state, xs: Runner.predict(self, state, xs, rows))
         self._losses = Program(
@@ -103,7 +86,7 @@ class Compiled(Runner):
         return {key: state[key] for key in self.graph.owners}  # JAX sorts a dictionary's keys.
 
     def train(
-        self, state: Any, data: Examples, order: np.ndarray, batch_size: int
+        self, state: Any, data: Examples, order: np.ndarray, batch_size: int, usual: int = 0
     ) -> tuple[Any, np.ndarray]:
         # The buffers keep one shape and the step count is an argument, so chunks share one program.
         rows = data.arrays
@@ -139,9 +122,6 @@ class Compiled(Runner):
         new, losses = jax.lax.fori_loop(np.int32(0), steps, body, start)
         return self.replicate((new, losses, stays_finite(state, new) & jnp.isfinite(losses).all()))
 
-    def most_rows(self) -> int:
-        return self._most_rows
-
     def predict(self, state: Any, inputs: Batches, rows: int) -> Batches:
         padded, size = self._pad(inputs, rows)
         return tuple(arrays.take(jax.device_get(self._predict(size, state, padded)), slice(rows)))
@@ -152,7 +132,7 @@ class Compiled(Runner):
 
     def _pad(self, batches: Tree, rows: int) -> tuple[Tree, int]:
         """Repeat the last row up to a power of two, so that few sizes are ever compiled."""
-        size = min(_power_of_two(rows), max(rows, self.most_rows()))
+        size = min(_power_of_two(rows), max(rows, 4096))
         if size == rows:
             return batches, size
         return arrays.take(batches, np.minimum(np.arange(size), rows - 1)), size

@@ -476,9 +476,9 @@ class Model:
         trainer = self._trainer
         total, rows = 0.0, 0
         for window in source.epoch(1, None)[1]:
-            data, weighted = window.data, window.data.weights is not None
-            runner, state = trainer.ready(data.rows, data.rows, training=False, weighted=weighted)
-            size, rows = most or runner.most_rows(), rows + data.rows
+            data = window.data
+            runner, state = trainer.ready(data.rows, data.rows, training=False)
+            size, rows = most or runner.most_rows(data.inputs), rows + data.rows
             for start in range(0, data.rows, size):
                 chunk = data.take(window.order[start : start + size])
                 losses = np.asarray(runner.losses(state, chunk), np.float64)

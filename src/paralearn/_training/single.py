@@ -9,19 +9,11 @@ from .._diagram import values
 from .._diagram.graph import Graph
 from .._diagram.parameters import Params
 from .._diagram.spaces import R
-from .._diagram.values import Batches
 from .._engine.runner import Examples, Runner
 from ..protocol import Flank
 from . import data as reading
 from .ends import cut, keys_in
 from .trainer import Trainer
-
-
-def _flat(batches: Batches) -> np.ndarray | None:
-    """One row of vector wires as one vector."""
-    if batches and all(isinstance(b, np.ndarray) and b.ndim == 2 for b in batches):
-        return np.asarray(values.join(batches)[0])
-    return None
 
 
 def learn_row(trainer: Trainer, a: Any, b: Any, weights: np.ndarray | None) -> None:
@@ -31,11 +23,9 @@ def learn_row(trainer: Trainer, a: Any, b: Any, weights: np.ndarray | None) -> N
     short_cut, state = trainer.short_cut
     if weights is None and state is trainer.now.state and short_cut.learn(a, b):
         return
-    example = reading.read_example(trainer.graph, a, b, trainer.dtype)
-    flat = _flat(example.inputs), _flat(example.targets)
-    if weights is not None or not trainer.one_row(training=True).learn(*flat):
-        runner, _ = trainer.ready(1, 1, training=True, weighted=weights is not None)
-        example = example._replace(weights=weights)
+    example = reading.read_example(trainer.graph, a, b, trainer.dtype)._replace(weights=weights)
+    if not trainer.one_row(training=True).learn_example(example):
+        runner, _ = trainer.ready(1, 1, training=True)
         trainer.learn(runner, example, np.zeros(1, np.intp), 1, counted=False)
 
 
@@ -46,7 +36,7 @@ def predict_row(trainer: Trainer, a: Any) -> Any:
     output = short_cut.predict(a) if state is trainer.now.state else None
     if output is None:
         inputs = reading.read_input(trainer.graph, a, trainer.dtype)
-        output = trainer.one_row(training=False).predict(_flat(inputs))
+        output = trainer.one_row(training=False).predict_example(inputs)
         if output is None:
             return values.row_of(cod, trainer.answers(Examples(inputs, (), 1)), 0)
     return output if type(cod) is R else values.pack(values.split(output, cod.wires))

@@ -93,19 +93,15 @@ class Trainer:
     def move(self, **changes: Any) -> None:
         self.now = self.now._replace(position=replace(self.now.position, **changes))
 
-    def job(self, batch_size: int, rows: int, *, training: bool, weighted: bool = False) -> Job:
-        return Job(self.dtype, batch_size, rows, training, self.backend, self.devices, weighted)
+    def job(self, batch_size: int, rows: int, *, training: bool) -> Job:
+        return Job(self.dtype, batch_size, rows, training, self.backend, self.devices)
 
-    def ready(
-        self, batch_size: int, rows: int, *, training: bool, weighted: bool = False
-    ) -> tuple[Runner, Any]:
+    def ready(self, batch_size: int, rows: int, *, training: bool) -> tuple[Runner, Any]:
         """The back end for a job, and the state in its layout.
 
         They come as a pair, because another thread's prediction may change the layout.
         """
-        runner = choose(
-            self.graph, self.job(batch_size, rows, training=training, weighted=weighted)
-        )
+        runner = choose(self.graph, self.job(batch_size, rows, training=training))
         return runner, self.state_for(runner)
 
     def state_for(self, runner: Runner) -> Any:
@@ -128,8 +124,7 @@ class Trainer:
         """Learn a window's rows from the current position on, pausing after each chunk."""
         first, data, order, batch_size, job_rows = window
         while (row := self.now.position.row - first) < len(order):
-            weighted = data.weights is not None
-            runner, _ = self.ready(batch_size, job_rows, training=True, weighted=weighted)
+            runner, _ = self.ready(batch_size, job_rows, training=True)
             size = min(batch_size, len(order) - row)
             most = 1 if size < batch_size else runner.most_steps(data, size)
             usual = self._steps.get((runner.name, size), 1)
@@ -176,7 +171,7 @@ class Trainer:
         """The outputs for some rows, without learning. Parts that ask are told their numbers."""
         runner, state = self.ready(data.rows, data.rows, training=False)
         pieces = []
-        for start in range(0, data.rows, size := size or runner.most_rows()):
+        for start in range(0, data.rows, size := size or runner.most_rows(data.inputs)):
             chunk = (
                 data
                 if size >= data.rows

@@ -51,7 +51,7 @@ def dream(
     data = reading.read_examples(graph, X, Y, dtype)
     limits = _read_bounds(graph, bounds, data.inputs)
     iterate = Iteration(graph, model.params, plain=model.explain().backend == "sweep")
-    size, pieces = shared(Runner, graph, dtype).most_rows(), []
+    size, pieces = shared(Runner, graph, dtype).most_rows(data.inputs), []
     for start in range(0, data.rows, size):
         rows = slice(start, start + size)
         inputs, targets, ends = arrays.take((data.inputs, data.targets, limits), rows)

@@ -1,8 +1,6 @@
-"""The activations, errors and optimisers, on each coordinate.
+"""The named activations on vectors, with their derivatives.
 
-NumPy runs these functions as they are, and `simd` traces them into vector instructions. They use
-only operations that IEEE 754 defines exactly, so the two agree bit for bit. That is why `exp` and
-its kin are spelled out here.
+`exp` and its kin are spelled out as polynomials, because the C library's take one number at a time.
 """
 
 import math
@@ -11,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.arrays import Array
-from ...errors import BinaryCrossEntropy
+from .language import Value, Variable, any_lane, constant, intrinsic, when, where
 
 # Each constant as a sum whose leading terms have so few digits that their multiples are exact.
 _LN2 = (0.693359375, -2.1219444005469057e-4)
@@ -35,32 +32,33 @@ _TAIL64 = (
 # fmt: on
 
 
-def _by_precision(x: Array, single: Any, double: Any) -> Any:
+def _by_precision(x: Value, single: Any, double: Any) -> Any:
     return single if x.dtype == np.float32 else double
 
 
-def _format(x: Array) -> tuple[Any, int, int]:
+def _format(x: Value) -> tuple[Any, int, int]:
     """The integers as wide as x, and the digits and exponent bias of its floats."""
     return _by_precision(x, (np.int32, 23, 127), (np.int64, 52, 1023))
 
 
-def _polynomial(x: Array, coefficients: Sequence[Any]) -> Array:
+def _polynomial(x: Value, coefficients: Sequence[Any]) -> Value:
     """Estrin's scheme, whose chain of dependent operations is far shorter than Horner's."""
     terms = list(coefficients)
     while len(terms) > 1:
         pairs = [a + b * x for a, b in zip(terms[::2], terms[1::2], strict=False)]
         terms, x = pairs + terms[2 * len(pairs) :], x * x
-    return terms[0]
+    total: Value = terms[0]
+    return total
 
 
-def _nearest(x: Array) -> tuple[Array, Array]:
+def _nearest(x: Value) -> tuple[Value, Value]:
     """The nearest whole number, as a float and in the low bits of an integer."""
     whole, digits, _ = _format(x)
     shifted = x + 1.5 * 2.0**digits
     return shifted - 1.5 * 2.0**digits, shifted.view(whole)
 
 
-def _exponential(x: Array) -> tuple[Array, Array]:
+def _exponential(x: Value) -> tuple[Value, Value]:
     """2ᵏ and q such that eˣ = 2ᵏ(1 + q), for x ≤ 0."""
     _, digits, bias = _format(x)
     vanishes = x < (2 - bias) * math.log(2)
@@ -68,21 +66,21 @@ def _exponential(x: Array) -> tuple[Array, Array]:
     r = (x - k * _LN2[0]) - k * _LN2[1]
     series = [1 / math.factorial(n) for n in range(2, _by_precision(x, 8, 14))]
     q = r + (r * r) * _polynomial(r, series)
-    return np.where(vanishes, 0, ((bits + bias) << digits).view(x.dtype)), np.where(vanishes, 0, q)
+    return where(vanishes, 0, ((bits + bias) << digits).view(x.dtype)), where(vanishes, 0, q)
 
 
-def exp(x: Array) -> Array:
+def exp(x: Value) -> Value:
     """eˣ, for x ≤ 0."""
     scale, q = _exponential(x)
     return scale * (1 + q)
 
 
-def _expm1(x: Array) -> Array:
+def _expm1(x: Value) -> Value:
     scale, q = _exponential(x)
     return scale * q + (scale - 1)
 
 
-def log(x: Array) -> Array:
+def log(x: Value) -> Value:
     """ln x, for positive normal x."""
     whole, digits, _ = _format(x)
     bits = x.view(whole)
@@ -93,142 +91,94 @@ def log(x: Array) -> Array:
     return k * _LN2[0] + (s * _polynomial(s * s, series) + k * _LN2[1])
 
 
-def _log1p(x: Array) -> Array:
+def log1p(x: Value) -> Value:
     rounded = 1 + x
     return log(rounded) + (x - (rounded - 1)) / rounded
 
 
-def _sigmoid(z: Array) -> Array:
+def _sigmoid(z: Value) -> Value:
     e = exp(-abs(z))
-    return np.where(z < 0, e, 1) / (1 + e)
+    return where(z < 0, e, 1) / (1 + e)
+
+
+def _one(z: Value) -> Value:
+    return constant(1, z.dtype, z.lanes)
 
 
 # An activation gives σ(z) and σ′(z).
 
 
-def identity(z: Array) -> tuple[Array, Array]:
-    return z, np.ones_like(z)
+def identity(z: Value) -> tuple[Value, Value]:
+    return z, _one(z)
 
 
-def sigmoid(z: Array) -> tuple[Array, Array]:
+def sigmoid(z: Value) -> tuple[Value, Value]:
     y = _sigmoid(z)
     return y, y * (1 - y)
 
 
-def tanh(z: Array) -> tuple[Array, Array]:
+def tanh(z: Value) -> tuple[Value, Value]:
     e = _expm1(-2 * abs(z))
-    y = np.where(z < 0, e, -e) / (2 + e)
+    y = where(z < 0, e, -e) / (2 + e)
     return y, (1 - y) * (1 + y)
 
 
-def relu(z: Array) -> tuple[Array, Array]:
-    return np.where(z > 0, z, 0), np.where(z > 0, np.ones_like(z), 0)
+def relu(z: Value) -> tuple[Value, Value]:
+    return where(z > 0, z, 0), where(z > 0, _one(z), 0)
 
 
-def leaky_relu(z: Array) -> tuple[Array, Array]:
-    slope = np.where(z < 0, 0.01, np.ones_like(z))
+def leaky_relu(z: Value) -> tuple[Value, Value]:
+    slope = where(z < 0, 0.01, _one(z))
     return slope * z, slope
 
 
-def elu(z: Array) -> tuple[Array, Array]:
-    return np.where(z > 0, z, _expm1(-abs(z))), np.where(z > 0, 1, exp(-abs(z)))
+def elu(z: Value) -> tuple[Value, Value]:
+    return where(z > 0, z, _expm1(-abs(z))), where(z > 0, 1, exp(-abs(z)))
 
 
-def gelu(z: Array) -> tuple[Array, Array]:
+def gelu(z: Value) -> tuple[Value, Value]:
     bell, inverse = exp(-0.5 * z * z), 1 / (abs(z) + 4)
     tail = bell * inverse * _polynomial((abs(z) - 4) * inverse, _by_precision(z, _TAIL32, _TAIL64))
-    below = np.where(z < 0, tail, 1 - tail)
+    below = where(z < 0, tail, 1 - tail)
     return z * below, below + z * bell * (1 / math.sqrt(2 * math.pi))
 
 
-def silu(z: Array) -> tuple[Array, Array]:
+def silu(z: Value) -> tuple[Value, Value]:
     gate = _sigmoid(z)
     return z * gate, gate + z * (gate * (1 - gate))
 
 
-def softplus(z: Array) -> tuple[Array, Array]:
-    return np.where(z > 0, z, 0) + _log1p(exp(-abs(z))), _sigmoid(z)
+def softplus(z: Value) -> tuple[Value, Value]:
+    return where(z > 0, z, 0) + log1p(exp(-abs(z))), _sigmoid(z)
 
 
-def sin(z: Array) -> tuple[Array, Array]:
+def sin(z: Value) -> tuple[Value, Value]:
     k, bits = _nearest(z * (1 / math.pi))
     r = ((z - k * _PI[0]) - k * _PI[1]) - k * _PI[2]
-    r = np.where(abs(r) < 2, r, 0)  # Only a z whose neighbours are a radian away is further out.
     square, terms = r * r, range(_by_precision(z, 7, 12))
     sine = r * _polynomial(square, [(-1) ** n / math.factorial(2 * n + 1) for n in terms])
     cosine = _polynomial(square, [(-1) ** n / math.factorial(2 * n) for n in terms])
     odd = (bits & 1) > 0
-    return np.where(odd, -sine, sine), np.where(odd, -cosine, cosine)
+    found = Variable(where(odd, -sine, sine)), Variable(where(odd, -cosine, cosine))
+    far = abs(z) > _by_precision(z, 4096, 256)  # Multiples of our π are not exact enough there.
+    with when(any_lane(far)):
+        for result, function in zip(found, ("sin", "cos"), strict=True):
+            result.set(where(far, intrinsic(function, z), result))
+    return found[0].now(), found[1].now()
 
 
-def _strict(sigma: Callable[[Array], tuple[Array, Array]]) -> Callable[[Array], Any]:
+def _strict(sigma: Callable[[Value], tuple[Value, Value]]) -> Callable[[Value], Any]:
     """The sweep stops at an infinite z. Turn it into NaN, which σ cannot squash."""
 
-    def strict(z: Array) -> tuple[Array, Array]:
+    def strict(z: Value) -> tuple[Value, Value]:
         (y, slope), flaw = sigma(z), z - z
         return y + flaw, slope + flaw
 
     return strict
 
 
-# An error gives e(x, y) and ∂e/∂x. Softmax spans a wire, so it has a kernel of its own.
-
-
-def quadratic(x: Array, y: Array) -> tuple[Array, Array]:
-    return 0.5 * ((x - y) * (x - y)), x - y
-
-
-def product(x: Array, y: Array) -> tuple[Array, Array]:
-    return x * y, y
-
-
-def binary_cross_entropy(x: Array, y: Array) -> tuple[Array, Array]:
-    floor, least = BinaryCrossEntropy.LEAST_LOG, BinaryCrossEntropy.LEAST_VARIANCE
-    on = np.where(x < max(math.exp(floor), float(np.finfo(x.dtype).tiny)), floor, log(x))
-    off = np.where(x < 1, _log1p(-x), floor)
-    variance = x * (1 - x)
-    value = np.where(variance >= 0, -y * on - (1 - y) * off, math.nan)
-    return value, (x - y) / np.where(variance < least, least, variance)
-
-
-def logistic(x: Array, y: Array) -> tuple[Array, Array]:
-    value, slope = softplus(x)
-    return value - x * y, slope - y
-
-
-def _flush(x: Array) -> Array:
-    """An idle weight's moments decay to subnormal numbers, on which some CPUs crawl."""
-    return np.where(abs(x) < float(np.finfo(x.dtype).tiny), 0, x)
-
-
-def momentum(w: Array, g: Array, velocity: Array, size: Array, mu: Array) -> tuple[Array, Array]:
-    velocity = _flush(mu * velocity + g)
-    return w - size * velocity, velocity
-
-
-def adam(
-    w: Array, g: Array, mean: Array, square: Array, *numbers: Array
-) -> tuple[Array, Array, Array]:
-    rate, spread, shrink, beta1, rest1, beta2, rest2, epsilon = numbers
-    mean, square = _flush(beta1 * mean + rest1 * g), _flush(beta2 * square + rest2 * g * g)
-    return w - (rate * mean / (np.sqrt(square) * spread + epsilon) + shrink * w), mean, square
-
-
-ACTIVATIONS = {
+#: By the names of `ACTIVATIONS`. One that is missing here is left to XLA.
+FORMULAS = {
     sigma.__name__: _strict(sigma)
     for sigma in (identity, sigmoid, tanh, relu, leaky_relu, elu, gelu, silu, softplus, sin)
-}
-ERRORS = {e.__name__: e for e in (quadratic, product, binary_cross_entropy, logistic)}
-
-FORMULAS: dict[str, Callable[..., tuple[Array, ...]]] = {
-    **ACTIVATIONS,
-    **ERRORS,
-    "momentum": momentum,
-    "adam": adam,
-    "add": lambda a, b: (a + b,),
-    "multiply": lambda a, b: (a * b,),
-    "larger": lambda a, b: (np.where(a > b, a, b),),
-    "choose": lambda mask, a, b: (np.where(mask > 0, a, b),),
-    "exp": lambda x: (exp(x),),
-    "log": lambda x: (log(x),),
 }

@@ -1,142 +1,272 @@
-"""`learn_one` and one-row prediction, with all but the arithmetic done once, ahead of time."""
+"""`learn_one` and one-row prediction, with all but the arithmetic done once, ahead of time.
 
-import functools
+A step works on a copy of the state. Only if all that it changed is finite is that copied back.
+"""
+
+import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..runner import OneRow
-from . import rates
+from ..._diagram.error import Error
+from ..._diagram.indices import Index
+from ..._diagram.spaces import Space
+from ..._diagram.sparse import Sparse, SparseRows
+from ..._diagram.values import Batches
+from ..runner import Examples, OneRow
+from ..scaling import unscaled
+from .buffers import Buffer, Entries
+from .call_table import CallTable, Memory
+from .compiler import Ref
+from .language import Pointer, Value, Variable, loop, total, when, where, zeros
+from .moves import ROWS_AHEAD
 from .planner import Planner
-from .program import Memory, Program, Ref
-from .storage import State, aligned
-from .workspace import Workspace
+from .reading import Reading
+from .storage import State, Storage
 
 if TYPE_CHECKING:
     from .runner import Native
 
 _REALS = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
+_INTEGERS = frozenset(map(np.dtype, "bBhHiIlq"))
 _WHOLE = frozenset({int, np.int64, np.int32, np.uint8})
 _NUMBERS = _WHOLE | {float, np.float64, np.float32}
+_INT64 = np.dtype(np.int64)
 
-# How many steps' rates are worked out at a time.
-_AHEAD = 1024
+# How many steps' numbers are worked out at a time, and how many entries a sparse row may have.
+_STEPS_AHEAD, _MOST_ENTRIES = 1024, 2**14
 
 
-def write_program(runner: "Native", learns: bool) -> Program:
-    """Read "a" and "b", and work on "state". Only a good step is copied back to "kept"."""
-    chain, size, flag = runner.chain, runner.storage.size, Ref("flag")
-    work = Workspace(1, runner.dtype, threads=1)
-    planner = Planner(chain, runner.storage, work)
-    x, y = work.buffer(chain.inputs), work.buffer(chain.outputs)
-    for name, buffer in [("a", x), ("b", y)][: 1 + learns]:
-        work.call("narrow", buffer.start, Ref(name), buffer.width)
-        work.call("check", flag, buffer.start, buffer.length)
-    output = planner.forward(x)
-    if learns:
-        planner.backward(planner.error(output, y, Ref("loss")))
-        work.call("check", flag, Ref("state"), size)
-        work.call("commit", flag, Ref("loss"), Ref("taken"), Ref("kept"), Ref("state"), size)
-    else:
-        work.call("check", flag, output.start, output.length)
-        work.call("copy", Ref("output"), output.start, output.length)
-    return work.program()
+def _places(start: Pointer, extent: Any) -> Iterator[tuple[Value, int]]:
+    """The vectors of an array: all of a length, or the lines of a table that some entries name."""
+    if isinstance(extent, Value):
+        return ((at, start.lanes) for at in loop(extent, start.lanes))
+    shape, entries = extent
+    return ((at, shape.lanes) for at in shape.places(entries, 1))
+
+
+def check(flag: Pointer, start: Pointer, extent: Any) -> None:
+    """Raise the flag if any number is not finite."""
+    flaws = Variable(zeros(start.dtype, None if isinstance(extent, Value) else extent[0].lanes))
+    for at, lanes in _places(start, extent):
+        flaws.set(where((start.load(at, lanes) * 0).differs(0), 1, flaws))
+    with when(total(flaws.now()).differs(0)):
+        flag[0] = 1
+
+
+def check_slots(flag: Pointer, entries: Entries, count: Value) -> None:
+    """The same for a slot that is out of range, which is then made harmless."""
+    start, stop = entries.span(0)
+    for k in loop(stop, start=start):
+        with when((entries.slots[k] < 0) | (entries.slots[k] >= count)):
+            flag[0], entries.slots[k] = 1, 0
+
+
+def commit(flag: Pointer, out: Pointer, start: Pointer, extent: Any) -> None:
+    with when(flag[0].equals(0)):
+        for at, lanes in _places(start, extent):
+            out.store(at, start.load(at, lanes))
+
+
+def count_step(flag: Pointer, loss: Pointer, taken: Pointer) -> None:
+    with when((loss[0] * 0).differs(0)):
+        flag[0] = 1
+    taken[0] = taken[0] + where(flag[0].equals(0), 1, 0)
+
+
+def _room(letter: str, space: Space) -> Memory:
+    """Arrays that hold one example as it was given, under the planner's names."""
+    arrays: Memory = {}
+    flat, start = np.zeros(space.size if space.is_vector else 0), 0
+    for i, wire in enumerate(space):
+        name = f"{letter}{i}"
+        if isinstance(wire, Sparse):
+            arrays[name], arrays[f"{name} starts"] = np.zeros(_MOST_ENTRIES), np.zeros(2, np.int64)
+            arrays[f"{name} slots"] = np.zeros(_MOST_ENTRIES, np.int64)
+        elif space.is_vector:
+            arrays[letter], arrays[name] = flat, flat[start : (start := start + wire.size)]
+        else:
+            arrays[name] = np.zeros(wire.shape, np.int64 if isinstance(wire, Index) else float)
+        arrays[f"{name} stride"] = np.zeros(1, np.int64)
+    return arrays
+
+
+def plan(reading: Reading, storage: Storage, learns: bool) -> CallTable:
+    """Work on "state". A good step is copied to "kept", and a bad one raises "flag"."""
+    graph, flag = reading.graph, Ref("flag", _INT64)
+    types = {name: a.dtype for name, a in (_room("x", graph.dom) | _room("y", graph.cod)).items()}
+    planner = Planner(
+        reading, storage, 1, 1, types | {"weights": storage.dtype}, learns, repeats=True
+    )
+    work = planner.work
+    for x, wire in zip(planner.inputs, graph.dom, strict=True):
+        if isinstance(x, Buffer):
+            work.by_rows(check, flag, x.start, x.width)
+        else:
+            work.by_rows(check_slots, flag, x, wire.count if isinstance(wire, Index) else wire.size)
+    planner.forward(to_the_end=not learns)
+    if not learns:
+        planner.write_outputs()
+        work.by_rows(check, flag, Ref("outputs", work.dtype), graph.cod.size)
+        return work.finish()
+    for y in planner.measure():
+        work.by_rows(check, flag, y.start, y.width)
+    planner.backward()
+    changed: list[tuple[Ref, Any]] = []
+    for key, arrays in planner.weights.items():
+        for own in arrays.values() if storage.owners[key].learns else ():
+            starts = [own.start + k * own.step.gap for k in range(1 + own.method.moments)]
+            if own.touched:
+                changed += [(start, extent) for start in starts for extent in own.touched]
+            else:
+                changed.append((own.start, len(starts) * own.step.gap))
+    for start, extent in changed:
+        work.by_rows(check, flag, start, extent)
+    work.by_rows(count_step, flag, Ref("losses", np.dtype(float)), Ref("taken", _INT64))
+    for start, extent in changed:
+        work.by_rows(commit, flag, start._replace(array="kept"), start, extent)
+    return work.finish()
 
 
 class NativeRow(OneRow):
     def __init__(self, runner: "Native", state: State) -> None:
-        chain, dtype = runner.chain, runner.dtype
+        graph, dtype = runner.graph, runner.dtype
         self._runner, self._state, self._lock = runner, state, threading.Lock()
-        self._a, self._b = np.zeros(chain.inputs), np.zeros(chain.outputs)
-        self._a_shape, self._b_shape = self._a.shape, self._b.shape
-        self._memory: Memory = {
-            "a": self._a,
-            "b": self._b,
-            "output": aligned(chain.outputs + runner.storage.lanes, dtype),
-            "flag": np.zeros(1, np.int64),
-            "loss": np.zeros(1),
-            "taken": state.taken,
-            "kept": state.memory,
-        }
-        self._output = self._memory["output"][: chain.outputs]
+        self._memory = memory = _room("x", graph.dom) | _room("y", graph.cod) | state.fixed
+        memory |= {name: np.zeros(1, np.int64) for name in ("flag", "first step")}
+        memory |= {"order": np.zeros(1 + ROWS_AHEAD, np.int64), "weights": np.ones(1, dtype)}
+        memory |= {"outputs": np.zeros(graph.cod.size + 16, dtype), "losses": np.zeros(1)}
+        memory |= {"taken": state.taken, "kept": state.memory}
+        # The forms that an example takes with no reading: one array, or one sparse row.
+        alone, nothing = len(graph.dom) == 1, np.zeros((0, 0))
+        self._sparse = graph.dom.size if alone and "x0 slots" in memory else 0
+        self._a = memory.get("x", memory["x0"] if alone and not self._sparse else nothing)
+        self._b = memory.get("y", nothing)
+        self._a_types = _REALS if self._a.dtype == float else _INTEGERS
+        self._output = memory["outputs"][: graph.cod.size]
+        self._flat = graph.cod.is_vector
         # A memoryview gives a Python int several times faster than an array does.
-        self._flag, self._taken = self._memory["flag"].data, state.taken.data
-        alone = len(runner.graph.outputs) == 1
-        softmax, single = chain.error == "softmax", chain.outputs == 1
-        self._classes = chain.outputs if alone and softmax and not single else 0
-        self._scalar = single and not softmax
-        self._label_flaw = chain.links[-1].part.reads.label_flaw
-        self._varies = any(link.learns and rates.varies(link.part) for link in chain.links)
-        self._span, self._first, self._seeks = np.array([0, 1], np.int64), -_AHEAD, True
+        self._flag, self._taken = memory["flag"].data, state.taken.data
+        errors = [graph.error_on(w) for w in graph.outputs]
+        single, classes = graph.cod.size == 1, any(error.takes_classes for error in errors)
+        self._classes = self._b.size if len(errors) == 1 and classes and not single else 0
+        self._scalar = self._flat and single and not classes
+        #: The labels that an error may refuse, as batches of one row.
+        self._judged = [
+            (error.label_flaw, memory[f"y{i}"][None])
+            for i, error in enumerate(errors)
+            if type(unscaled(error, graph.cod.wires[i].size)[0]).label_flaw is not Error.label_flaw
+        ]
+        self._first, self._cells, self._seeks = -_STEPS_AHEAD, [0] * 4, True
         self._learn: Callable[[], None] = self._start_learning
         self._predict: Callable[[], None] = self._start_predicting
 
-    def learn(self, a: Any, b: Any) -> bool:
-        if type(a) is not np.ndarray or a.shape != self._a_shape or a.dtype not in _REALS:
+    def _put(self, a: Any) -> bool:
+        if type(a) is np.ndarray and a.shape == self._a.shape and a.dtype in self._a_types:
+            self._a[...] = a
+            return True
+        if not self._sparse:
             return False
+        memory = self._memory
+        if type(a) is dict and len(a) <= _MOST_ENTRIES:
+            try:
+                struct.pack_into(f"{len(a)}q", memory["x0 slots"].data, 0, *a)
+                struct.pack_into(f"{len(a)}d", memory["x0"].data, 0, *a.values())
+            except (struct.error, OverflowError):
+                return False
+            memory["x0 starts"][1] = len(a)
+            return True
+        whole = getattr(a, "format", "") == "csr" and a.shape[-1] == self._sparse
+        single = whole and a.indptr.tolist() == [0, len(a.data)] and a.data.dtype in _REALS
+        return single and self._put_entries("x0", a.indices, a.data)
+
+    def _put_entries(self, name: str, slots: np.ndarray, entries: np.ndarray) -> bool:
+        memory, count = self._memory, len(entries)
+        if fits := len(slots) == count <= _MOST_ENTRIES:
+            memory[f"{name} slots"][:count], memory[name][:count] = slots, entries
+            memory[f"{name} starts"][1] = count
+        return fits
+
+    def _put_rows(self, letter: str, batches: Batches) -> bool:
+        for i, batch in enumerate(batches):
+            if not isinstance(batch, SparseRows):
+                self._memory[f"{letter}{i}"][...] = batch[0]
+            elif not self._put_entries(f"{letter}{i}", *batch.compressed()[1:]):
+                return False
+        return True
+
+    def learn(self, a: Any, b: Any) -> bool:
         with self._lock:
-            if type(b) is np.ndarray and b.shape == self._b_shape and b.dtype in _REALS:
+            if type(b) is np.ndarray and b.shape == self._b.shape and b.dtype in _REALS:
                 self._b[...] = b
-                if self._label_flaw(self._b[None]):
-                    return False
+                sure = not self._judged
             elif self._scalar and type(b) in _NUMBERS and abs(b) < 2**53:
                 self._b[0] = b
-                if not 0 <= b <= 1 and self._label_flaw(self._b[None]):
-                    return False
-            elif type(b) in _WHOLE and 0 <= b < self._classes:
+                sure = not self._judged or 0 <= b <= 1
+            elif sure := type(b) in _WHOLE and 0 <= b < self._classes:
                 self._b.fill(0)
                 self._b[b] = 1
             else:
                 return False
-            self._a[...] = a
-            if self._seeks:
-                self._seek()
-            self._learn()
-            if self._flag[0]:
-                # The working copy is spoilt, so the next step starts from a new one.
-                self._learn, self._flag[0] = self._start_learning, 0
+            if not sure and any(flaw(labels) for flaw, labels in self._judged):
                 return False
+            return self._put(a) and self._step()
+
+    def learn_example(self, data: Examples) -> bool:
+        with self._lock:
+            self._memory["weights"][:] = 1 if data.weights is None else data.weights
+            try:
+                put = self._put_rows("x", data.inputs) and self._put_rows("y", data.targets)
+                return put and self._step()
+            finally:
+                self._memory["weights"][:] = 1
+
+    def _step(self) -> bool:
+        if self._seeks:
+            self._seek()
+        self._learn()
+        if self._flag[0]:  # The working copy is spoilt, so the next step starts from a new one.
+            self._learn, self._flag[0], self._seeks = self._start_learning, 0, True
+            return False
         return True
 
     def predict(self, a: Any) -> np.ndarray | None:
-        if type(a) is not np.ndarray or a.shape != self._a_shape or a.dtype not in _REALS:
-            return None
         with self._lock:
-            self._a[...] = a
-            self._predict()
-            if self._flag[0]:
-                self._learn, self._flag[0] = self._start_learning, 0
-                return None
-            return self._output.copy()
+            return self._answer() if self._flat and self._put(a) else None
+
+    def predict_example(self, inputs: Batches) -> np.ndarray | None:
+        with self._lock:
+            return self._answer() if self._flat and self._put_rows("x", inputs) else None
+
+    def _answer(self) -> np.ndarray | None:
+        self._predict()
+        if self._flag[0]:
+            self._predict, self._flag[0] = self._start_predicting, 0
+            return None
+        return self._output.copy()
 
     def _seek(self) -> None:
-        """Point the span at this step's rates. If none vary, once is enough."""
+        """Point at this step's numbers. If no kernel reads the count of steps, once is enough."""
         taken = self._taken[0]
-        if taken >= self._first + _AHEAD:
-            for name, table in self._runner.rates(self._state, _AHEAD, 1).items():
-                self._memory.setdefault(name, np.empty_like(table))[:] = table
-            self._first, self._seeks = taken, self._varies
-        span, step = self._span.data, taken - self._first
-        span[0], span[1] = step, step + 1
+        if taken >= self._first + _STEPS_AHEAD:
+            for name, table in self._runner.numbers(self._state, _STEPS_AHEAD).items():
+                if name not in self._memory:
+                    self._memory[name] = np.empty_like(table)
+                self._memory[name][:] = table
+            self._first = self._memory["first step"][0] = taken
+            self._seeks = self._runner.varies or bool(self._state.fixed)
+        self._cells[2], self._cells[3] = taken - self._first, taken - self._first + 1
 
     def _start_learning(self) -> None:
-        run, lasts = self._start(True, self._runner.storage.copy(self._state).memory)
-        if lasts:
-            self._learn = run
-        run()
+        working = self._runner.storage.copy(self._state).memory
+        table, old = self._runner.row_table(True), self._cells
+        self._learn, self._cells = table.bind(table.memory({**self._memory, "state": working}))
+        self._cells[2:] = old[2:]
+        self._learn()
 
     def _start_predicting(self) -> None:
-        run, lasts = self._start(False, self._state.memory)
-        if lasts:
-            self._predict = run
-        run()
-
-    def _start(self, learns: bool, weights: np.ndarray) -> tuple[Callable[[], None], bool]:
-        """What takes this step, and whether it is the kernels, which take all later ones too."""
-        program = self._runner.row_program(learns)
-        memory = program.memory({**self._memory, "state": weights})
-        if self._runner.interprets(program, 1):
-            return functools.partial(program.interpret, memory, self._span), False
-        return program.bind(memory, self._span), True
+        table = self._runner.row_table(False)
+        self._predict, _ = table.bind(table.memory({**self._memory, "state": self._state.memory}))
+        self._predict()

@@ -1,93 +1,128 @@
-"""Writes the sweep over a chain as kernel calls, for one batch size.
+"""Writes the sweep over a graph as kernel calls, for one batch size.
 
-Every size and offset that a kernel sees is worked out here, from the diagram alone.
+Every size and offset that a kernel sees is worked out from the diagram alone.
 """
 
-from ..._category.layers import Activation
-from . import rates
-from .chain import Chain, Link
-from .layers import DenseLayer, SparseLayer, Update
-from .program import Arguments, Call, Ref
-from .storage import Matrix, Storage
-from .workspace import Buffer, Workspace
+from collections.abc import Callable, Mapping
+from typing import Any
 
-# Roughly what an activation, an error or an optimiser costs, in vector operations.
-_FORMULA = 16
+import numpy as np
+
+from ..._diagram.indices import Index
+from ..._diagram.spaces import Wire
+from ..._diagram.sparse import Sparse
+from . import errors, moves
+from .buffers import Buffer, Entries, PerRow
+from .compiler import Fixed, Ref
+from .operation import Slopes
+from .reading import Reading
+from .storage import Storage
+from .use import Use, Weights
+from .workspace import Workspace
+
+_INT64 = np.dtype(np.int64)
 
 
 class Planner:
-    def __init__(self, chain: Chain, storage: Storage, work: Workspace) -> None:
-        self.chain, self.storage, self.work = chain, storage, work
-        self._layers: dict[str, DenseLayer | SparseLayer] = {}
-        for key, shelf in storage.shelves.items():
-            form, weights = shelf.form, Ref("state", shelf.start)
-            self._layers[key] = (
-                DenseLayer(work, form, weights)
-                if isinstance(form, Matrix)
-                else SparseLayer(work, form, weights)
-            )
-        #: What each link keeps for the way back: a layer its input, an activation its derivative.
-        self._residuals: list[Buffer] = []
+    """`data` has the type of each array that the rows are read from, by name.
 
-    def forward(self, x: Buffer) -> Buffer:
-        work, fresh = self.work, False
-        for link in self.chain.links:
-            function = link.part.function
-            if isinstance(function, Activation):
-                # Only a layer rewrites its output's padding at each step, so only that is reused.
-                y = x if fresh else work.buffer(x.width, x.blocked)
-                derivative = work.buffer(x.width, x.blocked)
-                work.each("activate", str(function.function), _FORMULA, y, derivative, x)
-                self._residuals.append(derivative)
-            else:
-                y = self._layers[str(link.key)].forward(x)
-                self._residuals.append(x)
-            x, fresh = y, link.key is not None
-        return work.laid(x, False)
+    Input i is "x{i}" and target i is "y{i}". The distance between the rows of "x0" is in "x0
+    stride"; if it is sparse, it has "x0 slots" and "x0 starts". Any "weights" are the rows'.
+    Each step takes the next rows of "order", unless it `repeats` the first.
+    """
 
-    def error(self, x: Buffer, y: Buffer, losses: Ref) -> Buffer:
-        """Write each row's loss, and return the slope on the output."""
-        work, name = self.work, self.chain.error
-        slope, alpha = work.buffer(x.width), work.constant([self.chain.alpha] * x.width)
-        kernel, variant = ("softmax", ()) if name == "softmax" else ("error", (name,))
-        calls = []
-        for first, count in work.shares(work.rows, _FORMULA * x.length / work.lanes):
-            rows = (buffer.start.at(first * x.stride) for buffer in (slope, x, y))
-            arguments: Arguments = (losses.at(first), *rows, alpha, count, x.length, x.stride)
-            calls.append(Call(kernel, variant, arguments))
-        work.stage(calls)
-        return slope
+    def __init__(
+        self,
+        reading: Reading,
+        storage: Storage,
+        rows: int,
+        threads: int,
+        data: Mapping[str, np.dtype[Any]],
+        training: bool,
+        repeats: bool = False,
+    ) -> None:
+        self._reading, self._data, self._training = reading, data, training
+        operations = [placed.operation for placed in reading.placed]
+        cost = sum(operation.cost for operation in operations) / (1 if training else 3)
+        unit = max(operation.lanes if operation.blocked else 1 for operation in operations)
+        self.work = work = Workspace(rows, storage.dtype, threads, cost, unit)
+        self.weights = {
+            key: {name: Weights(work, storage.owners[key], stored) for name, stored in own.items()}
+            for key, own in storage.arrays.items()
+        }
+        self._pace = 0 if repeats else rows
+        self._order = PerRow(Ref("order", _INT64, 0, self._pace))
+        graph = reading.graph
+        self.inputs = [self._read(f"x{i}", wire) for i, wire in enumerate(graph.dom)]
+        self._values: dict[int, Any] = dict(zip(graph.inputs, self.inputs, strict=True))
+        self._backs: dict[int, tuple[Use, Callable[..., Slopes]]] = {}
+        self._slopes: dict[int, Buffer | None] = {}
 
-    def backward(self, slope: Buffer) -> None:
-        """Update each layer that learns. Nothing in front of the first one needs a request."""
-        work, links = self.work, self.chain.links
-        first = next((i for i, link in enumerate(links) if link.learns), len(links))
-        for i in reversed(range(first, len(links))):
-            link, kept = links[i], self._residuals[i]
-            if link.key is None:
-                slope = work.unshared(work.laid(slope, kept.blocked))
-                work.each("combine", "multiply", 2, slope, kept)
-                continue
-            update = self._update(link) if link.learns else None
-            back = self._layers[link.key].backward(kept, slope, i > first, update)
-            if update and update.out.array != "state":
-                self._optimize(link, update.out)
-            slope = back or slope
+    def _ref(self, name: str) -> Ref:
+        return Ref(name, self._data[name])
 
-    def _rates(self, link: Link) -> Ref:
-        return Ref(f"rates {link.key}", 0, rates.width(link.part) * rates.varies(link.part))
+    def _read(self, name: str, wire: Wire) -> Buffer | Entries:
+        """This step's rows of the data."""
+        if isinstance(wire, Index):
+            return Entries(self._order, self._ref(name), None, None, wire.size)
+        if isinstance(wire, Sparse):
+            slots, starts = self._ref(f"{name} slots"), self._ref(f"{name} starts")
+            return Entries(self._order, slots, self._ref(name), starts, None)
+        out, stride = self.work.buffer(wire.size), self._ref(f"{name} stride")
+        self.work.by_rows(moves.gather, out, self._ref(name), stride, self._order)
+        return out
 
-    def _update(self, link: Link) -> Update:
-        shelf, work = self.storage.shelves[str(link.key)], self.work
-        if shelf.moments:
-            return Update(work.constant([1 / work.rows]), work.reserve(shelf.form.size))
-        return Update(self._rates(link), Ref("state", shelf.start))
+    def forward(self, to_the_end: bool) -> None:
+        """Without `to_the_end`, the last joins and splits are left out: errors span no join."""
+        reading, values = self._reading, self._values
+        for i, placed in enumerate(reading.placed):
+            if to_the_end or i not in reading.carriers:
+                weights = self.weights.get(placed.key or "", {})
+                use = Use(self.work, placed, weights, self._training, reading.wanted)
+                outputs, back = placed.operation.plan(use, *(values[w] for w in placed.node.inputs))
+                values.update(zip(placed.node.outputs, outputs, strict=True))
+                self._backs[i] = use, back
 
-    def _optimize(self, link: Link, gradient: Ref) -> None:
-        shelf, work = self.storage.shelves[str(link.key)], self.work
-        kernel, size = "momentum" if len(shelf.moments) == 1 else "adam", shelf.form.size
-        numbers = self._rates(link), work.constant(rates.fixed(link.part.optimizer))
-        work.stage(
-            Call(kernel, (), (*numbers, Ref("state", shelf.start + i), gradient.at(i), count, size))
-            for i, count in work.shares(size, _FORMULA / 2 / work.lanes, work.lanes)
-        )
+    def write_outputs(self) -> None:
+        """Put all the outputs of each row side by side, in "outputs"."""
+        work, graph, start = self.work, self._reading.graph, 0
+        size = graph.cod.size
+        for w in graph.outputs:
+            x = work.laid(self._values[w])
+            out = PerRow(Ref("outputs", work.dtype, start, self._pace * size), size)
+            work.move(moves.Stretches(out, size, 0), work.stretches(x), x.width)
+            start += x.width
+
+    def measure(self) -> list[Buffer]:
+        """Write each row's loss in "losses", and the slopes on the outputs. Returns the targets."""
+        work, reading, graph = self.work, self._reading, self._reading.graph
+        targets: list[Any] = [self._read(f"y{i}", wire) for i, wire in enumerate(graph.cod)]
+        labels = dict(zip(graph.outputs, targets, strict=True))
+        for i in sorted(reading.carriers, reverse=True):
+            node = graph.nodes[i]
+            pieces = work.recut([labels[w] for w in node.outputs], [w.size for w in node.box.dom])
+            labels.update(zip(node.inputs, pieces, strict=True))
+        losses = PerRow(Ref("losses", np.dtype(np.float64), 0, self._pace))
+        weights = self._ref("weights") if "weights" in self._data else None
+        for turn, (w, (formula, alpha, settings)) in enumerate(reading.measures.items()):
+            x = work.laid(self._values[w])
+            self._slopes[w] = slope = work.like(x)
+            numbers = work.numbers(alpha, alpha / work.rows, *settings)
+            rows = errors.Rows(losses, turn > 0, self._order, weights, numbers)
+            work.by_rows(errors.measure, formula, Fixed(len(settings)), slope, x, labels[w], rows)
+        return targets
+
+    def backward(self) -> None:
+        """Send the slopes back, and update each part that learns."""
+        for i, (use, back) in reversed(self._backs.items()):
+            node = self._reading.placed[i].node
+            slopes = [self._slopes.get(w) for w in node.outputs]
+            if use.learns and len(slopes) == 1:  # Momentum goes on with no slope at all.
+                slopes = [slopes[0] or self.work.like(self._values[node.outputs[0]])]
+            if any(slopes) and (use.learns or any(use.requests)):
+                sent = zip(node.inputs, back(*slopes), use.requests, strict=True)
+                self._slopes.update((w, slope) for w, slope, wanted in sent if wanted)
+        for arrays in self.weights.values():
+            for weights in arrays.values():
+                weights.finish()
+        self.work.end_step()

@@ -1,6 +1,7 @@
 """The native back end, as `Model` sees it."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,23 +11,22 @@ from ..._base.arrays import Array
 from ..._diagram import values
 from ..._diagram.graph import Graph
 from ..._diagram.parameters import Params
+from ..._diagram.sparse import SparseRows
 from ..._diagram.values import Batches
-from ..runner import Diverged, Examples, OneRow, Runner
-from . import one_row, rates
-from .chain import read_chain
+from ..runner import Diverged, Examples, OneRow, Runner, numbers_on
+from . import one_row, updates
+from .call_table import CallTable, Memory, threads
+from .moves import ROWS_AHEAD
 from .planner import Planner
-from .program import Memory, Program, Ref, threads
-from .storage import State, Storage, aligned
-from .workspace import Workspace
+from .reading import read_graph
+from .storage import State, Storage
 
 # Limits on one call: the rows it copies and the rates it works out, in numbers.
 _CHUNK_NUMBERS = 2**22
-# Rows that are predicted together. More would only spill out of the cache.
-_PREDICTED_ROWS = 64
-# A call with less work than this, in weights times rows, does not repay starting a thread.
-_LEAST_SHARED = 2**22
-# About how many microseconds of single steps NumPy takes before the kernels are worth compiling.
-_MOST_INTERPRETED = 80_000
+# Rows that are predicted together, and the numbers on their wires. More would leave the cache.
+_PREDICTED_ROWS, _PREDICTED_NUMBERS = 64, 2**21
+# A call with less work than this, in vector operations, does not repay starting a thread.
+_LEAST_SHARED = 2**20
 
 
 class Native(Runner):
@@ -34,13 +34,21 @@ class Native(Runner):
 
     def __init__(self, graph: Graph, dtype: Any) -> None:
         super().__init__(graph, np.dtype(dtype))
-        chain = read_chain(graph, dtype)
-        if isinstance(chain, str):
-            raise ValueError(f"the native back end cannot run this learner: {chain}")
-        self.chain, self.storage = chain, Storage(chain, dtype)
-        self._program = functools.lru_cache(maxsize=16)(self._write_program)
-        self.row_program = functools.cache(functools.partial(one_row.write_program, self))
-        self._effort = 0
+        reading = read_graph(graph, dtype)
+        if isinstance(reading, str):
+            raise ValueError(f"the native back end cannot run this learner: {reading}")
+        self.reading, self.storage = reading, Storage(reading, dtype)
+        self._table = functools.lru_cache(maxsize=16)(self._plan)
+        self.row_table = functools.cache(functools.partial(one_row.plan, reading, self.storage))
+        self._cost = sum(placed.operation.cost for placed in reading.placed)
+        self._numbers = numbers_on(graph.wires)
+        self._ends = numbers_on(graph.dom @ graph.cod)
+        self._learning = {
+            key: (placed.trainer.optimizer, placed.trainer.step)
+            for key, placed in self.storage.owners.items()
+            if placed.learns and self.storage.arrays[key]
+        }
+        self.varies = any(updates.varies(*setting) for setting in self._learning.values())
 
     def pack(self, params: Params) -> State:
         return self.storage.pack(params)
@@ -55,107 +63,108 @@ class Native(Runner):
         return one_row.NativeRow(self, state)
 
     def most_steps(self, data: Examples, batch_size: int) -> int:
-        numbers = batch_size + 3 * len(self.storage.shelves)
-        if not (_lies_flat(data.inputs, self.dtype) and _lies_flat(data.targets, self.dtype)):
-            numbers += batch_size * (self.chain.inputs + self.chain.outputs)
+        numbers = batch_size + 8 * len(set(self._learning.values())) * self.varies
+        if not all(map(_lies_flat, (*data.inputs, *data.targets))):
+            numbers += batch_size * self._ends
         return max(1, _CHUNK_NUMBERS // numbers)
 
     def train(
-        self, state: State, data: Examples, order: np.ndarray, batch_size: int
+        self, state: State, data: Examples, order: np.ndarray, batch_size: int, usual: int = 0
     ) -> tuple[State, np.ndarray]:
         steps, new = len(order) // batch_size, self.storage.copy(state)
         losses = np.empty(len(order))
-        given = {"losses": losses, **self.rates(state, steps, batch_size)}
-        spare = self._run("train", new, batch_size, order, given, x=data.inputs, y=data.targets)
+        given = {"losses": losses, "first step": state.taken, **self.numbers(state, steps)}
+        spare = self._run("train", new, batch_size, data, order, given)
         # NaN persists, so one late look finds it.
         if not (np.isfinite(losses).all() and np.isfinite(new.memory).all()):
             raise Diverged
         new.taken[0] += steps
         return replace(new, spare=spare), losses.reshape(steps, batch_size).sum(axis=1)
 
-    def rates(self, state: State, steps: int, rows: int) -> Memory:
+    def numbers(self, state: State, steps: int) -> Memory:
+        """Each optimiser's numbers for the next steps."""
+        table = functools.cache(updates.numbers_from)  # Most parts learn alike.
         return {
-            f"rates {key}": rates.table(
-                part, state.count(key) if key in state.counts else 0, steps, rows, self.dtype
-            )
-            for part, key, learns in self.chain.links
-            if learns
+            f"{key} numbers": table(*setting, state.count(key), steps, self.dtype)
+            for key, setting in self._learning.items()
         }
 
-    def most_rows(self) -> int:
-        return max(1, min(2**16, _CHUNK_NUMBERS // (self.chain.inputs + self.chain.outputs)))
+    def most_rows(self, inputs: Batches) -> int:
+        return max(1, min(2**16, _CHUNK_NUMBERS // self._ends))
 
     def predict(self, state: State, inputs: Batches, rows: int) -> Batches:
         size, order = self._batches(rows)
-        stride = Workspace(size, self.dtype, 1).buffer(self.chain.outputs).stride
-        outputs = aligned(len(order) * stride, self.dtype, np.empty)
-        self._run("predict", state, size, order, {"outputs": outputs}, x=inputs)
-        flat = outputs.reshape(-1, stride)[:rows, : self.chain.outputs].copy()
-        return values.split(flat, self.graph.cod.wires)
+        cod = self.graph.cod
+        outputs = np.empty((len(order), cod.size), self.dtype)
+        self._run("predict", state, size, Examples(inputs, (), rows), order, {"outputs": outputs})
+        flat = zip(values.split(outputs[:rows], cod.wires), cod, strict=True)
+        return tuple(batch.reshape(rows, *wire.shape) for batch, wire in flat)
 
     def losses(self, state: State, data: Examples) -> Array:
         size, order = self._batches(data.rows)
-        given = {"losses": np.empty(len(order))}
-        self._run("losses", state, size, order, given, x=data.inputs, y=data.targets)
-        return given["losses"][: data.rows]
+        losses = np.empty(len(order))
+        self._run("losses", state, size, data, order, {"losses": losses})
+        return losses[: data.rows]
 
     def _batches(self, rows: int) -> tuple[int, np.ndarray]:
         """A batch size, and the rows with the last repeated to fill its batch."""
-        size = 1 if rows == 1 else min(_PREDICTED_ROWS, rows + -rows % self.storage.lanes)
+        most = min(_PREDICTED_ROWS, max(2 * threads(), _PREDICTED_NUMBERS // self._numbers))
+        size = min(most, 1 << (rows - 1).bit_length())
         return size, np.minimum(np.arange(rows + -rows % size), rows - 1)
 
-    def interprets(self, program: Program, steps: int) -> bool:
-        """Whether NumPy should take these one-row steps. It gives the same bits, only slower."""
-        if program.is_ready():
-            return False
-        self._effort += steps * (15 * len(program.calls) + self.storage.size // 200)
-        return self._effort <= _MOST_INTERPRETED
-
     def _run(
-        self, job: str, state: State, size: int, order: np.ndarray, given: Memory, **data: Batches
-    ) -> dict[Program, np.ndarray]:
+        self, job: str, state: State, size: int, data: Examples, order: np.ndarray, given: Memory
+    ) -> dict[CallTable, np.ndarray]:
         """Run a job on the rows in `order`. Returns the scratch memory that it used."""
-        widths = {"x": self.chain.inputs, "y": self.chain.outputs}
-        rows = min(len(batch) for batches in data.values() for batch in batches)
+        batches = *data.inputs, *data.targets, *([] if data.weights is None else [data.weights])
+        rows = min(map(len, batches), default=data.rows)
         if not 0 <= order.min() <= order.max() < rows:
             raise IndexError(f"a row to be read is not among the {rows} that there are")
-        if not all(_lies_flat(batches, self.dtype) for batches in data.values()):
-            data = {name: tuple(np.asarray(b)[order] for b in data[name]) for name in data}
-            order = np.arange(len(order))
-        for name, batches in data.items():
-            matrix = np.require(values.join(batches), self.dtype, ["C", "A"])
-            if matrix.shape[1:] != (widths[name],):
-                raise ValueError(f"rows of {widths[name]} numbers are needed; got {matrix.shape}")
-            given[name] = matrix.reshape(-1)
-        # `gather` looks a batch ahead.
-        given["order"] = np.concatenate([order, order[:size]], dtype=np.int64)
-        program, steps = self._program(job, size, threads()), len(order) // size
-        memory = program.memory({**given, "state": state.memory}, state.spare.pop(program, None))
-        if size == 1 and self.interprets(program, steps):
-            program.interpret(memory, (0, steps))
-        else:
-            shared = len(order) * self.storage.size >= _LEAST_SHARED
-            program.run(memory, steps, threads() - 1 if shared else 0)
-        return {program: memory["scratch"]}
+        if not all(map(_lies_flat, batches)):
+            data, order = data.take(order), np.arange(len(order))
+        arrays = self._arrays(data)
+        table = self._table(job, size, threads(), tuple((k, a.dtype) for k, a in arrays.items()))
+        given["order"] = np.concatenate([order, np.repeat(order[-1], ROWS_AHEAD)], dtype=np.int64)
+        given = {**given, **arrays, **state.fixed, "state": state.memory}
+        memory = table.memory(given, state.spare.pop(table, None))
+        work = len(order) * self._cost + len(order) // size * self.storage.size * (job == "train")
+        table.run(memory, len(order) // size, work >= _LEAST_SHARED)
+        return {table: memory["scratch"]}
 
-    def _write_program(self, job: str, rows: int, threads: int) -> Program:
-        work = Workspace(rows, self.dtype, threads)
-        planner = Planner(self.chain, self.storage, work)
-        output = planner.forward(work.gather("x", self.chain.inputs))
+    def _arrays(self, data: Examples) -> Memory:
+        """The rows, under the names that the planner gives them."""
+        arrays = {} if data.weights is None else {"weights": np.ascontiguousarray(data.weights)}
+        ends = ("x", self.graph.dom, data.inputs), ("y", self.graph.cod, data.targets)
+        for letter, space, batches in ends:
+            for i, (wire, batch) in enumerate(zip(space, batches, strict=False)):
+                name = f"{letter}{i}"
+                if isinstance(batch, SparseRows):
+                    starts, slots, entries = batch.compressed()
+                    arrays |= {name: entries, f"{name} slots": slots, f"{name} starts": starts}
+                    continue
+                if batch.shape[1:] != wire.shape:
+                    raise ValueError(f"rows of {wire} are needed; got the shape {batch.shape}")
+                array = batch if _lies_flat(batch) else np.require(batch, None, ["C", "A"])
+                stride = np.array([array.strides[0] // array.itemsize], np.int64)
+                arrays |= {name: array, f"{name} stride": stride}
+        return arrays
+
+    def _plan(self, job: str, rows: int, threads: int, data: Any) -> CallTable:
+        types: Mapping[str, Any] = dict(data)
+        planner = Planner(self.reading, self.storage, rows, threads, types, job == "train")
+        planner.forward(to_the_end=job == "predict")
         if job == "predict":
-            size = rows * output.stride
-            work.call("copy", Ref("outputs", 0, size), output.start, size)
+            planner.write_outputs()
         else:
-            targets = work.gather("y", self.chain.outputs)
-            slope = planner.error(output, targets, Ref("losses", 0, rows))
-            if job == "train":
-                planner.backward(slope)
-        return work.program()
+            planner.measure()
+        if job == "train":
+            planner.backward()
+        return planner.work.finish()
 
 
-def _lies_flat(batches: Batches, dtype: np.dtype[Any]) -> bool:
-    """Whether the kernels can read these rows where they are."""
-    array, *others = batches
-    if others or not isinstance(array, np.ndarray):
-        return False
-    return array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
+def _lies_flat(batch: Any) -> bool:
+    """Whether the kernels can read these rows where they are. Real rows may lie apart."""
+    if not isinstance(batch, np.ndarray):
+        return isinstance(batch, SparseRows)
+    apart = batch.dtype.kind == "f" and batch.ndim > 1 and batch.strides[0] % batch.itemsize == 0
+    return batch.flags.aligned and (batch[:1] if apart else batch).flags.c_contiguous

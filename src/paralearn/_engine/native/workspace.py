@@ -1,139 +1,188 @@
-"""The buffers of a program that is being written, and the calls that do not depend on a layer."""
+"""The memory and the calls of a step that is being planned.
+
+Each thread takes its share of the rows forward and back with no pause. Then all share out the
+weights, and update them. A single row has no shares, so its large layers are cut up instead.
+"""
 
 import itertools
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from .program import Call, Memory, Program, Ref
-from .storage import aligned, lanes_of, padded, row_stride
+from . import moves
+from .buffers import ROWS, Buffer, PerRow, Share, resolved
+from .call_table import Call, CallTable, Memory
+from .compiler import Ref
+from .forms import aligned, line_stride, padded
+from .language import lanes_of
+from .moves import Stretches
 
-# A thread's share of a stage must outweigh handing it over. This is in vector operations.
-_LEAST_SHARE = 4000
-
-
-class Buffer(NamedTuple):
-    """The batch on one wire, as `runs` stretches of `length` numbers, `stride` apart.
-
-    A run is a row, or if `blocked` a vector's worth of rows with one vector for each neuron.
-    Where a sparse layer can read it, a run is followed by spare neurons that stay zero.
-    """
-
-    start: Ref
-    width: int
-    blocked: bool
-    runs: int
-    length: int
-    stride: int
+#: A thread's share of a stage must outweigh handing it over. Costs are in vector operations.
+LEAST_SHARE = 6000
+# Rows of this many numbers go through a run of kernels one at a time, so as to stay in the cache.
+_WIDE_ROW = 2**12
 
 
 class Workspace:
-    def __init__(self, rows: int, dtype: Any, threads: int) -> None:
-        self.rows, self.dtype, self.lanes, self.threads = rows, dtype, lanes_of(dtype), threads
-        self.stages: list[list[Call]] = []
-        self.constants: Memory = {}
-        self._size = 0
-        self._turned: dict[Buffer, Buffer] = {}
+    """For batches of `rows`, each of which costs `cost`. Shares start at multiples of `unit`."""
 
-    def program(self) -> Program:
-        return Program(self.stages, self.constants, self._size, self.dtype)
+    def __init__(self, rows: int, dtype: Any, threads: int, cost: float, unit: int = 1) -> None:
+        self.rows, self.dtype, self.threads = rows, np.dtype(dtype), threads
+        self.lanes = lanes_of(dtype)
+        cuts = self.cut(rows, cost, max(unit, 8 if rows >= 8 * threads else 1))
+        self.shares = [Share(i, own.start, len(own)) for i, own in enumerate(cuts)]
+        self.whole = Share(0, 0, rows)
+        self._first: list[Call] = []
+        self._stages: list[list[list[Call]]] = []
+        #: The calls that every share makes next, and whether it makes each row by row.
+        self._pending: list[tuple[Call, bool]] = []
+        self._last: list[list[Call]] = [[] for _ in range(threads)]
+        self._loads = [0.0] * threads
+        self._constants: Memory = {}
+        self._size = 0
 
     def reserve(self, size: int) -> Ref:
         """Room that starts as zeros."""
         start, self._size = self._size, self._size + padded(size, self.lanes)
-        return Ref("scratch", start)
+        return Ref("scratch", self.dtype, start)
 
-    def constant(self, values: Any) -> Ref:
-        name = f"constant {len(self.constants)}"
-        if not isinstance(values, np.ndarray):
-            numbers, values = values, aligned(padded(len(values), self.lanes), self.dtype)
-            with np.errstate(over="ignore"):
-                values[: len(numbers)] = numbers
-        self.constants[name] = values
-        return Ref(name)
+    def constant(self, array: np.ndarray) -> Ref:
+        self._constants[name := f"constant {len(self._constants)}"] = array
+        return Ref(name, array.dtype)
 
-    def buffer(self, width: int, blocked: bool = False) -> Buffer:
-        lanes, length = self.lanes, padded(width, self.lanes)
-        if self.rows == 1:
-            return Buffer(self.reserve(length + lanes), width, False, 1, length, length + lanes)
-        room = padded(self.rows, lanes)
-        if blocked:
-            runs, stride = room // lanes, (length + lanes) * lanes
-            return Buffer(self.reserve(runs * stride), width, True, runs, length * lanes, stride)
-        stride = row_stride(width, lanes)
-        return Buffer(self.reserve(room * stride), width, False, self.rows, length, stride)
+    def numbers(self, *numbers: float) -> Ref:
+        array = aligned(len(numbers), self.dtype)
+        with np.errstate(over="ignore"):
+            array[:] = numbers
+        return self.constant(array)
 
-    def stage(self, calls: Iterable[Call]) -> None:
-        self.stages.append(list(calls))
+    def buffer(self, width: int, lines: int = 1, *, blocked: bool = False) -> Buffer:
+        """A line of neurons is followed by spare ones that stay zero, for sparse layers to read."""
+        lanes = self.lanes
+        if blocked and self.rows > 1:
+            stride = (padded(width, lanes) + lanes) * lanes
+            return Buffer(self.reserve(-(-self.rows // lanes) * stride), 1, width, stride, True)
+        stride = line_stride(width, lanes) if lines == 1 else padded(width, lanes)
+        return Buffer(self.reserve(self.rows * lines * stride + lanes), lines, width, stride)
 
-    def call(self, kernel: str, *arguments: Ref | int) -> None:
-        self.stage([Call(kernel, (), arguments)])
+    def like(self, other: Buffer) -> Buffer:
+        return self.buffer(other.width, other.lines, blocked=other.blocked)
 
-    def shares(self, count: int, cost: float, unit: int = 1) -> list[tuple[int, int]]:
-        """Cut `count` things of this `cost` each among threads, as (start, count), at `unit`s."""
-        units = -(-count // unit)
-        parts = max(1, min(self.threads, units, int(count * cost / _LEAST_SHARE)))
-        ends = [min(count, units * i // parts * unit) for i in range(parts + 1)]
-        return [(start, stop - start) for start, stop in itertools.pairwise(ends)]
-
-    def each(self, kernel: str, name: str, cost: float, *buffers: Buffer) -> None:
-        """Call a kernel on each coordinate of buffers of one shape. `cost` is per vector."""
-        runs, length, stride = buffers[0][3:]
-        if runs == 1:
-            shares = self.shares(length, cost / self.lanes, self.lanes)
-            pieces = [(start, 1, count) for start, count in shares]
-        else:
-            shares = self.shares(runs, cost * length / self.lanes)
-            pieces = [(start * stride, count, length) for start, count in shares]
-        self.stage(
-            Call(kernel, (name,), (*(b.start.at(start) for b in buffers), *shape, stride))
-            for start, *shape in pieces
-        )
-
-    def laid(self, buffer: Buffer, blocked: bool) -> Buffer:
-        """The same batch, in blocks or in rows."""
-        if self.rows == 1 or buffer.blocked == blocked:
-            return buffer
-        if buffer not in self._turned:
-            out, lanes = self.buffer(buffer.width, blocked), self.lanes
-            self._turned[buffer], self._turned[out] = out, buffer
-
-            def squares(b: Buffer, block: int) -> tuple[Ref, int, int]:
-                if b.blocked:
-                    return b.start.at(block * b.stride), lanes, lanes * lanes
-                return b.start.at(block * lanes * b.stride), b.stride, lanes
-
-            count = padded(buffer.width, lanes) // lanes
-            calls = [
-                Call("transpose", (), (*squares(out, block), *squares(buffer, block), count))
-                for block in range(padded(self.rows, lanes) // lanes)
-            ]
-            self.spread(calls, 4 * lanes * count)
-        return self._turned[buffer]
-
-    def unshared(self, buffer: Buffer) -> Buffer:
-        """A buffer that is about to change, so that its other layout no longer stands for it."""
-        if buffer in self._turned:
-            del self._turned[self._turned.pop(buffer)]
-        return buffer
-
-    def spread(self, calls: list[Call], cost: float) -> None:
-        """Add independent calls of this `cost` each, so that a thread gets neighbouring ones."""
-        shares = [calls[start : start + count] for start, count in self.shares(len(calls), cost)]
-        for stage in itertools.zip_longest(*shares):
-            self.stage(call for call in stage if call)
-
-    def gather(self, name: str, width: int) -> Buffer:
-        """This step's rows of the data called `name`."""
-        out, order = self.buffer(width), Ref("order", 0, self.rows)
-        # The kernel looks ahead by its own count of rows, which `order` has to spare.
-        self.stage(
-            Call(
-                "gather",
-                (),
-                (order.at(i), out.start.at(i * out.stride), out.stride, Ref(name), width, count),
-            )
-            for i, count in self.shares(self.rows, 8 * out.length / self.lanes)
-        )
+    def laid(self, x: Buffer, width: int | None = None, *, blocked: bool = False) -> Buffer:
+        """The same batch in lines of `width`, or else in one line for each row; or in blocks."""
+        width, blocked = width or x.size, blocked and self.rows > 1
+        if (x.width, x.blocked) == (width, blocked):
+            return x
+        if x.blocked or blocked:
+            x = x if x.blocked else self.laid(x)
+            out = self.buffer(x.width, blocked=blocked)
+            shape = (ROWS, x.width) if blocked else (x.width, ROWS)
+            self.by_rows(moves.transpose, out.squares, x.squares, *shape)
+            return self.laid(out, width, blocked=blocked)
+        if x.lines > 1 and x.stride == x.width and not width % self.lanes:
+            return replace(x, lines=x.size // width, width=width, stride=width)
+        if x.lines > 1 and width != x.size:
+            return self.laid(self.laid(x), width)
+        out, short = self.buffer(width, x.size // width), min(width, x.width)
+        to, source = (self.stretches(b, 0, b.stride if b.lines > 1 else short) for b in (out, x))
+        self.move(to, source, short, x.size // short)
         return out
+
+    def laid_like(self, x: Buffer, other: Buffer) -> Buffer:
+        return self.laid(x, other.width, blocked=other.blocked)
+
+    def stretches(self, x: Buffer, offset: int = 0, pitch: int = 0) -> Stretches:
+        return Stretches(PerRow(x.start + offset, x.lines * x.stride), x.lines * x.stride, pitch)
+
+    def move(self, to: Stretches, source: Stretches, width: int, count: int = 1) -> None:
+        """Copy `count` stretches of `width` numbers in each row."""
+        self.by_rows(moves.move, to, source, ROWS, count, width)
+
+    def recut(self, pieces: Sequence[Buffer], sizes: Sequence[int]) -> list[Buffer]:
+        """The same vectors end to end, cut in other places."""
+        made = [self.buffer(size) for size in sizes]
+        rest, x, taken = map(self.laid, pieces), made[0], made[0].width
+        for out in made:
+            filled = 0
+            while filled < out.width:
+                x, taken = (next(rest), 0) if taken == x.width else (x, taken)
+                width = min(out.width - filled, x.width - taken)
+                self.move(self.stretches(out, filled), self.stretches(x, taken), width)
+                filled, taken = filled + width, taken + width
+        return made
+
+    def pointwise(
+        self, formula: Any, outputs: Sequence[Any], inputs: Sequence[Any], *numbers: Ref
+    ) -> None:
+        """outputs = formula(*inputs, *numbers) on each number. All are laid out alike."""
+        arguments = formula, tuple(outputs), tuple(inputs), numbers
+        self.by_rows(moves.pointwise, *arguments, singly=self.is_wide(outputs[0]))
+
+    def summed(self, terms: Sequence[Buffer]) -> Buffer:
+        total = terms[0]
+        out = self.like(total) if terms[1:] else total
+        for term in terms[1:]:
+            self.pointwise(moves.added, [out], [total, self.laid_like(term, out)])
+            total = out
+        return total
+
+    def is_wide(self, x: Buffer) -> bool:
+        return x.lines > 1 and x.size >= _WIDE_ROW
+
+    def cut(self, count: int, cost: float, unit: int = 1) -> list[range]:
+        """Share `count` things of this `cost` each among as many threads as that repays."""
+        units = -(-count // unit)
+        parts = max(1, min(self.threads, units, int(count * cost / LEAST_SHARE)))
+        ends = [min(count, -(-units * i // parts) * unit) for i in range(parts + 1)]
+        return list(itertools.starmap(range, itertools.pairwise(ends)))
+
+    def first(self, kernel: Callable[..., None], *arguments: Any) -> None:
+        """Call a kernel at the start of the step, to prepare weights."""
+        self._first.append(Call(kernel, arguments))
+
+    def by_rows(self, kernel: Callable[..., None], *arguments: Any, singly: bool = False) -> None:
+        """Call a kernel on each share of the rows, or `singly` on each row."""
+        self._pending.append((Call(kernel, arguments), singly))
+
+    def side_by_side(self, tasks: Sequence[Sequence[Call]]) -> None:
+        """Make each list of calls on a thread of its own."""
+        self._flush()
+        self._add([list(calls) for calls in tasks])
+
+    def last(self, tasks: Sequence[Sequence[Call]], cost: float) -> None:
+        """The same at the end of the step, when no weight is still to be read."""
+        idlest = int(np.argmin(self._loads[: len(self.shares)])) if len(tasks) == 1 else 0
+        for thread, calls in enumerate(tasks, idlest):
+            self._last[thread] += (Call(c.kernel, resolved(c.arguments, self.whole)) for c in calls)
+            self._loads[thread] += cost / len(tasks)
+
+    def end_step(self) -> None:
+        """Any further calls come after the updates."""
+        self.side_by_side([calls for calls in self._last if calls])
+        self._last = [[] for _ in self._last]
+
+    def finish(self) -> CallTable:
+        self.end_step()
+        stages, self._stages = self._stages, []
+        for stage in [[self._first], *stages]:
+            self._add(stage)
+        return CallTable(self._stages, self._constants, self._size, self.dtype)
+
+    def _flush(self) -> None:
+        tasks: list[list[Call]] = [[] for _ in self.shares]
+        for singly, group in itertools.groupby(self._pending, lambda pending: pending[1]):
+            calls = [call for call, _ in group]
+            for thread, first, rows in self.shares:
+                pieces = [(first + i, 1) for i in range(rows)] if singly else [(first, rows)]
+                for share in (Share(thread, *piece) for piece in pieces):
+                    tasks[thread] += (Call(c.kernel, resolved(c.arguments, share)) for c in calls)
+        self._pending = []
+        self._add(tasks)
+
+    def _add(self, stage: list[list[Call]]) -> None:
+        if len(stage) == 1 and self._stages and len(self._stages[-1]) == 1:
+            self._stages[-1][0] += stage[0]
+        elif any(stage):
+            self._stages.append(stage)

@@ -1,0 +1,162 @@
+"""Dense layers, on the last axis."""
+
+from dataclasses import replace
+from typing import Any
+
+from ...._category.layers import Dense
+from ...._diagram.sparse import Sparse
+from ....para._linear import Affine
+from .. import moves
+from ..buffers import Buffer, Lines, PerThread
+from ..call_table import Call
+from ..compiler import Fixed, Ref
+from ..forms import Lined, line_stride, padded
+from ..language import Pointer, Value, Variable, loop, totals, zeros
+from ..operation import Operation, Planned, Slopes, runs
+from ..products import Grid, Written, as_grid, multiply, strips, transposed_grid
+from ..updates import Update
+from ..use import Use
+from ..workspace import Workspace
+from .table import Table
+
+# A single line has kernels of its own, which take `wide` vectors of columns at a time.
+
+
+def line_forward(z: Written, x: Pointer, w: Lines, columns: Any, wide: int) -> None:
+    lanes = x.lanes
+    for j in loop(columns[1], wide * lanes, columns[0]):
+        # Four sums, so that no addition waits for the one before.
+        sums = [[Variable(zeros(x.dtype)) for _ in range(wide)] for _ in range(4)]
+        for i in loop(w.height, 4):
+            for k, own in enumerate(sums):
+                number, line = x[i + k], w.line(i + k) + j
+                for v, cell in enumerate(own):
+                    cell += number * line.load(v * lanes)
+        for v, (a, b, c, d) in enumerate(zip(*sums, strict=True)):
+            at, found = j + v * lanes, (a + b) + (c + d)
+            z.start.store(at, found if z.bias is None else found + z.bias.load(at))
+
+
+def line_request(back: Pointer, slope: Pointer, w: Lines) -> None:
+    for i in loop(w.height, back.lanes):
+        sums = [Variable(zeros(back.dtype)) for _ in range(back.lanes)]
+        for j in w.columns():
+            slopes, column = slope.load(j), w.line(i) + j
+            for k, cell in enumerate(sums):
+                cell += column.load(k * w.stride) * slopes
+        back.store(i, totals([cell.now() for cell in sums]))
+
+
+def line_learn(
+    update: Update, stride: Value, x: Pointer, n: Value, slope: Pointer, columns: Any, wide: int
+) -> None:
+    apply, lanes = update.applier(), x.lanes
+    for j in loop(columns[1], wide * lanes, columns[0]):
+        slopes = [slope.load(j + v * lanes) for v in range(wide)]
+        for i in loop(n):
+            number = x[i]
+            for v, vector in enumerate(slopes):
+                apply(i * stride + j + v * lanes, number * vector)
+
+
+@runs(Dense, Affine)
+def pick(box: Any, lanes: int) -> Operation:
+    return (Table if isinstance(box.dom, Sparse) else Layer)(box, lanes)
+
+
+class Layer(Operation):
+    takes_feedback = True
+
+    def __init__(self, box: Any, lanes: int) -> None:
+        super().__init__(box, lanes)
+        self.n, self.m = box.dom.shape[-1], box.cod.shape[-1]
+        self.stride, self.vectors = line_stride(self.m, lanes), -(-self.m // lanes)
+        self.forms["W"] = form = Lined((self.n, self.m), lanes, self.stride)
+        form.size = padded(self.n, lanes) * self.stride  # A line's kernels read whole squares.
+        if "b" in box.template():
+            self.forms["b"] = Lined((self.m,), lanes)
+        self.cost = 3 * box.dom.size * self.vectors
+
+    def _matrix(self, start: Ref, own: range | None = None) -> Lines:
+        own = own or range(self.n)
+        return Lines(start + own.start * self.stride, self.stride, len(own), self.m)
+
+    def plan(self, use: Use, *inputs: Buffer) -> Planned:
+        work, x = use.work, use.work.laid(inputs[0], self.n)
+        z, way = (
+            work.buffer(self.m, x.lines),
+            self._line if work.rows * x.lines == 1 else self._batch,
+        )
+        request, learn = way(use, x, z)
+
+        def backward(slope: Buffer) -> Slopes:
+            slope, back = work.laid(slope, self.m), work.like(x) if use.requests[0] else None
+            if back:
+                request(back, slope, use.backward("W"))
+            if use.learns:
+                learn(slope)
+                if "b" in use.weights:
+                    use.weights["b"].learn_from_lines(slope)
+            return [back]
+
+        return [replace(z, spare=True)], backward
+
+    def _line(self, use: Use, x: Buffer, z: Buffer) -> Any:
+        """Threads share out the inputs, in the same way each time, so that weights stay put."""
+        work, weights = use.work, use.weights["W"]
+        cost = self.vectors * (2 + weights.cost)
+        cuts, spans = work.cut(self.n, cost, self.lanes), strips(self.m, self.lanes, 4)
+        sums = [z, *(work.like(z) for _ in cuts[1:])]
+        tasks = []
+        for own, out in zip(cuts, sums, strict=True):
+            to = Written(out.start, None if own.start else use.start("b"))
+            given = to, x.start + own.start, self._matrix(weights.start, own)
+            tasks.append([Call(line_forward, (*given, *span)) for span in spans])
+        work.side_by_side(tasks)
+        for other in sums[1:]:
+            work.pointwise(moves.added, [z], [z, other])
+
+        def request(back: Buffer, slope: Buffer, w: Ref) -> None:
+            given = [(back.start + own.start, slope.start, self._matrix(w, own)) for own in cuts]
+            work.side_by_side([[Call(line_request, arguments)] for arguments in given])
+
+        def learn(slope: Buffer) -> None:
+            def calls(update: Any, own: range) -> list[Call]:
+                to = update and update.at(own.start * self.stride), self.stride
+                given = *to, x.start + own.start, len(own), slope.start
+                return [Call(line_learn, (*given, *span)) for span in spans]
+
+            weights.learn(calls, self.n, cost, self.lanes)
+
+        return request, learn
+
+    def _batch(self, use: Use, x: Buffer, z: Buffer) -> Any:
+        work, weights = use.work, use.weights["W"]
+        to, w = Written(z.first_line, use.start("b")), self._matrix(weights.start)
+        for kernel, arguments in multiply(to, z.stride, as_grid(x), w, self.m, work.dtype):
+            work.by_rows(kernel, *arguments)
+
+        def learn(slope: Buffer) -> None:
+            def calls(update: Any, own: range) -> list[Call]:
+                to = update and update.at(own.start * self.stride)
+                return multiply(to, self.stride, transposed_grid(x, own), slope, self.m, work.dtype)
+
+            weights.learn(calls, self.n, self.vectors * (work.rows * x.lines + weights.cost), 8)
+
+        return lambda *given: self._request(work, *given), learn
+
+    def _request(self, work: Workspace, back: Buffer, slope: Buffer, w: Ref) -> None:
+        """With the lines along the vectors, the product reads the weights as they lie."""
+        length = max(share.rows for share in work.shares) * slope.lines
+        stride = line_stride(length, self.lanes)
+        turned, found = (
+            [Lines(work.reserve(height * stride), stride, height, length) for _ in work.shares]
+            for height in (self.m, self.n)
+        )
+        squares = [PerThread([own.squares for own in panels]) for panels in (turned, found)]
+        work.by_rows(moves.transpose, squares[0], slope.squares, slope.height, self.m)
+        to, a = PerThread([Written(own.start) for own in found]), self._matrix(w)
+        grid = Grid(a.start, a.stride, Fixed(1), self.n, self.m)
+        for kernel, arguments in multiply(to, stride, grid, PerThread(turned), length, work.dtype):
+            work.by_rows(kernel, *arguments)
+        work.by_rows(moves.transpose, back.squares, squares[1], self.n, slope.height)
