@@ -74,6 +74,7 @@ class Learner(Diagram):
     """A learner `dom → cod`, from the paper's functions on one example (Definition 2.1).
 
     Args:
+        dom, cod: The spaces of its input a and its output b.
         init: `seed -> p`. Leave it and `update` out when P is trivial; p is then None.
         implement: I, as `(p, a) -> b`.
         update: U, as `(p, a, b) -> p`. It returns a new state, and leaves the old one alone.
@@ -87,6 +88,15 @@ class Learner(Diagram):
         export, restore: Turn a state into plain data and back, where it is not plain already.
 
     `Learner.of(part)` makes a learner of a `Part`.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> offset = plr.Learner(
+        ...     plr.R(1), plr.R(1), init=lambda seed: np.zeros(1), implement=lambda p, a: a + p,
+        ...     update=lambda p, a, b: p + (b - a - p) / 2, request=lambda p, a, b: b - p,
+        ... )
+        >>> offset.update(offset.init(), [1], [5])
+        {'learner': array([2.])}
     """
 
     _box_type = Part
@@ -136,13 +146,32 @@ class Learner(Diagram):
         return isinstance(other, Para) and not other.graph.owners
 
     def update(self, p: Params, a: Any, b: Any) -> Params:
-        """U(p, a, b): the parameter after learning from one example."""
+        """U(p, a, b): the parameter after learning that the input a should give b.
+
+        p is left as it was. An example has one value for one wire, and a tuple for several.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> f = plr.Backprop(0.5)(plr.para.scale())
+            >>> f.to_vector(f.update(f.from_vector([2.0]), [1], [4])).tolist()
+            [3.0]
+        """
         new = self._step(p, a, b, requests=False).params
         owners = self.graph.owners
         return {k: arrays.to_host(s) if owners[k].box.traceable else s for k, s in new.items()}
 
     def request(self, p: Params, a: Any, b: Any) -> Any:
-        """r(p, a, b): the input that this learner would have preferred."""
+        """r(p, a, b): the input that this learner would have preferred to a, in order to give b.
+
+        Raises:
+            PartError: If the error that the request is written in has no inverse.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> f = plr.Backprop(0.5)(plr.para.scale())
+            >>> f.request(f.from_vector([1.0]), [1], [4])
+            array([4.], dtype=float32)
+        """
         found, messages = self._messages(p, a, b)
         graph = self.graph
         requests = []

@@ -1,13 +1,13 @@
 """Parameters on a manifold: U = exp_p(-ε grad E), or a retraction in place of exp."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..protocol import Array, Function, Tree, is_traced, saveable, whole_number
+from ..protocol import Array, Function, Settings, Tree, Whole, is_traced, saveable
 from ._wires import TOLERANCE, Manifold
 
 
@@ -18,13 +18,16 @@ def _times(a: Array, b: Array) -> Array:
 
 @saveable("space.rotations")
 @dataclass(frozen=True, repr=False)
-class SO:
-    """The rotations of ℝⁿ, as (n, n) matrices with the Frobenius metric. It is not a wire."""
+class SO(Settings):
+    """The rotations of ℝⁿ, as (n, n) matrices with the Frobenius metric. It is not a wire.
 
-    n: int
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.manifolds.point(plr.manifolds.SO(3)).cod
+        R(3, 3)
+    """
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "n", whole_number(self.n, "the n of SO(n)", 2))
+    n: Annotated[int, Whole(2, what="the n of SO(n)")]
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ is exp_x(-g), which stands for g only while |g| is within the injectivity radius
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +15,9 @@ from ..errors import STOCK, Quadratic, Scaled
 from ..protocol import (
     Array,
     Error,
+    Instance,
     R,
+    Whole,
     Wire,
     is_traced,
     namespace,
@@ -23,7 +25,6 @@ from ..protocol import (
     real_array,
     row_sums,
     saveable,
-    whole_number,
 )
 
 #: How far a given point may lie from its manifold: data rounded to four decimals passes.
@@ -87,13 +88,20 @@ class Manifold(Wire):
 @saveable("space.torus")
 @dataclass(frozen=True, repr=False)
 class Torus(Manifold):
-    """n angles in radians, of shape (n,). Data may lie in [-2π, 2π]; outputs lie in [-π, π]."""
+    """A wire of n angles in radians, of shape (n,).
 
-    n: int
+    Data may lie in [-2π, 2π], and outputs lie in [-π, π]. Its error is `Geodesic`.
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "n", whole_number(self.n, "a torus's dimension", 1))
-        object.__setattr__(self, "shape", (self.n,))
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.manifolds.embed(plr.manifolds.Torus(3)).cod
+        R(6)
+    """
+
+    n: Annotated[int, Whole(1, what="a torus's dimension")]
+
+    def derive(self) -> dict[str, Any]:
+        return {"shape": (self.n,)}
 
     @property
     def ambient(self) -> R:
@@ -141,20 +149,32 @@ class Torus(Manifold):
 
 
 def Circle() -> Torus:
-    """One angle: `Torus(1)`."""
+    """A wire of one angle: `Torus(1)`. Its error goes the short way round.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> model = plr.Model(plr.identity(plr.manifolds.Circle()))
+        >>> round(model.loss([3.1], [-3.1]), 4)
+        0.0035
+    """
     return Torus(1)
 
 
 @saveable("space.sphere")
 @dataclass(frozen=True, repr=False)
 class Sphere(Manifold):
-    """Sⁿ: unit vectors of shape (n + 1,). `Sphere(2)` is the ordinary sphere."""
+    """The wire Sⁿ, of unit vectors of shape (n + 1,). `Sphere(2)` is the ordinary sphere.
 
-    n: int
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.manifolds.Sphere(2).shape
+        (3,)
+    """
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "n", whole_number(self.n, "a sphere's dimension", 1))
-        object.__setattr__(self, "shape", (self.n + 1,))
+    n: Annotated[int, Whole(1, what="a sphere's dimension")]
+
+    def derive(self) -> dict[str, Any]:
+        return {"shape": (self.n + 1,)}
 
     @property
     def ambient(self) -> R:
@@ -230,17 +250,20 @@ def _unit(x: Array) -> Array:
 class Geodesic(Error):
     """½ d(x, y)², which every manifold wire reads by default. On R(n) it is quadratic.
 
-    A slope longer than π has no request, and is refused. With `shorten` it is cut to just under
-    π instead, keeping its direction. Each wire fills in `space` for itself.
+    Args:
+        shorten: A slope longer than π has no request, and is refused. With this, it is cut to just
+            under π instead, keeping its direction.
+        space: Leave it out: each wire fills it in for itself.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.Backprop(error=plr.manifolds.Geodesic(shorten=True)).error.name
+        'geodesic'
     """
 
-    shorten: bool = False
-    space: Manifold | None = None
+    shorten: Annotated[bool, Instance(bool, "True or False")] = False
+    space: Annotated[Manifold | None, Instance(Manifold)] = None
     name = "geodesic"
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.shorten, bool) or not isinstance(self.space, Manifold | None):
-            raise TypeError(f"Geodesic takes shorten=True or False; got {self!r}")
 
     def value(self, x: Array, y: Array) -> Array:
         return row_sums(0.5 * self.slope(x, y) ** 2)

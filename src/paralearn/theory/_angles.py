@@ -22,12 +22,25 @@ from ._reading import gradient_learner, graph_of
 
 
 def angles(model: Model, X: Any, Y: Any) -> dict[str, float]:
-    """For each part with trainable numbers, the degrees between its update and the gradient's.
+    """How far each part's update is from the true gradient's, in degrees.
 
-    The rows are taken as one batch, and the model is left as it was. A rule's update is measured
-    before the optimiser, so backpropagation gives 0; below 90, a small step lowers the error.
-    The angle is NaN where either direction is zero, and where there is no true gradient: at or in
-    front of a part that JAX cannot trace.
+    A rule's update is measured before the optimiser, so backpropagation gives 0. Below 90, a
+    small step lowers the error.
+
+    Args:
+        model: It is left as it was.
+        X, Y: Rows, as for `fit`. They are taken as one batch.
+
+    Returns:
+        An angle for each part with trainable numbers, by name. It is NaN where either direction is
+        zero, and where there is no true gradient: at or in front of a part that JAX cannot trace.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.Backprop()(plr.para.dense(1, 1))
+        >>> model = plr.Model(f, params=f.from_vector([2.0, 0.0]))  # a -> 2a
+        >>> plr.rules.angles(model, [1.0], [3.0])
+        {'dense': 0.0}
     """
     graph, params = graph_of(model, "angles"), model.params
     data = read_examples(graph, X, Y, model.dtype)

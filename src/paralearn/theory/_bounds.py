@@ -28,9 +28,19 @@ from ._reading import gradient_learner, graph_of
 
 @dataclass(frozen=True)
 class Bound(Settings):
-    """Constants for a function, jointly in its parameter and its input, on some region.
+    """How steep and how curved a function is on some region, jointly in its parameter and input.
 
-    Either may be infinite; `unbounded` then names the parts that are the cause.
+    Bounds compose as their functions do, with `>>` and `@`.
+
+    Attributes:
+        lipschitz: A step of length 1 moves the output by at most this. It may be infinite.
+        smoothness: The same for the derivative.
+        unbounded: The parts that are the cause of an infinity.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.theory.Bound(2, 3) >> plr.theory.Bound(0.5, 1)
+        Bound(lipschitz=1.0, smoothness=5.5, unbounded=())
     """
 
     lipschitz: float
@@ -165,10 +175,24 @@ def _read_given(graph: Graph, given: Any) -> dict[str, Bound]:
 def bounds(
     model: Model, X: Any, radius: float = 1.0, *, given: Mapping[str, Bound] | None = None
 ) -> Bound:
-    """Bound a model's I, jointly in its trainable numbers p and its input a.
+    """Bound a model's function, jointly in its trainable numbers p and its input a.
 
-    The region is all (p, a) within `radius` of (the model's parameter, a row of X). `given` has
-    your own bounds, by name, for parts that have none; they must hold on that region.
+    Args:
+        model: Its parameter is the centre of the region.
+        X: Rows of inputs, as for `predict`.
+        radius: The region is all (p, a) within this distance of (that parameter, a row of X).
+        given: Your own bounds for parts, by name, which must hold on that region. For every part
+            of a class, see `bound_of`.
+
+    Returns:
+        A `Bound`. If a part has none, it is infinite and names the part.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.Backprop()(plr.para.dense(1, 1))
+        >>> model = plr.Model(f, params=f.from_vector([2.0, 0.0]))  # a -> 2a
+        >>> plr.theory.bounds(model, [2.0], radius=0).lipschitz
+        3.0
     """
     graph, dtype, params = graph_of(model, "bounds"), model.dtype, model.params
     radius = real_number(radius, "radius")

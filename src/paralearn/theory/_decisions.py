@@ -24,11 +24,20 @@ def _moves(given: Any, what: str) -> tuple[Any, ...]:
 
 
 def decision(name: str, moves: Iterable[Any], after: Iterable[Iterable[Any]] = ()) -> Game:
-    """A player who picks one of `moves` to maximise the payoff that comes back.
+    """A player who picks a move, to maximise the payoff that comes back.
 
-    It adds a wire of moves going forward, and one of payoffs coming back. Its strategy is a move.
-    A player who first sees others move lists each one's moves in `after`. Their wires then pass
-    through, and the strategy is a dictionary from what is seen to a move.
+    It adds a wire of moves going forward, and one of payoffs coming back.
+
+    Args:
+        name: The player's.
+        moves: Its distinct moves. With nothing in `after`, a strategy is one of them.
+        after: For each player whom it sees move first, that player's moves. Their wires pass
+            through, and a strategy is a dictionary from what is seen to a move.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.theory.decision("me", [1, 2, 3]).equilibria(k=lambda move: -abs(move - 2))
+        [(2,)]
     """
     own = _moves(moves, f"the moves of {name!r}")
     earlier = [_moves(each, f"each item of `after` for {name!r}") for each in after]
@@ -75,7 +84,18 @@ def _payoff(value: Any) -> Any:
 
 
 def payoffs(table: Mapping[Any, Any] | Callable[[Any], Any], players: int = 2) -> Game:
-    """Closes a game of decisions. `table` takes the tuple of moves to the tuple of payoffs."""
+    """Close a game of decisions.
+
+    Args:
+        table: A dictionary or a function, from the tuple of moves to the tuple of payoffs.
+        players: How many decisions there are.
+
+    Examples:
+        >>> from paralearn.theory import decision, payoffs
+        >>> both = decision("row", [0, 1]) @ decision("column", [0, 1])
+        >>> (both >> payoffs(lambda moves: (moves[0] == moves[1],) * 2)).equilibria()
+        [(0, 0), (1, 1)]
+    """
     n = whole_number(players, "players", 1)
     if not callable(table) and not isinstance(table, Mapping):
         raise TypeError(f"payoffs takes a dictionary or a function of the moves; got {table!r}")

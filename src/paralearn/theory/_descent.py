@@ -46,8 +46,26 @@ def safe_step(
 ) -> SafeStep:
     """Find and take a step p - ε∇E that provably lowers `model.loss(X, Y)`, up to rounding.
 
-    The learner's own step size and optimiser play no part. `given` is as for `bounds`. A part
-    with no bound is refused by name.
+    Args:
+        model: It is left as it was. Its own step size and optimiser play no part.
+        X, Y: Rows, as for `fit`. They are taken as one batch.
+        given: As for `bounds`.
+
+    Returns:
+        The new `model`; the step's `size` ε and the least `decrease` of the error; the `limit`
+        under which every ε is safe; and the error's `smoothness` within `radius`.
+
+    Raises:
+        PartError: If a part has no bound, or does not learn by backpropagation.
+        ValueError: If the error's curvature has no bound; see `curvature_of`.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.Backprop()(plr.para.dense(1, 1))
+        >>> model = plr.Model(f, params=f.from_vector([2.0, 0.0]))  # a -> 2a
+        >>> step = plr.theory.safe_step(model, [1.0], [3.0])
+        >>> round(step.size, 6), round(step.decrease, 6)
+        (0.5, 0.5)
     """
     graph, dtype, params = graph_of(model, "safe_step"), model.dtype, model.params
     data = reading.read_examples(graph, X, Y, dtype)

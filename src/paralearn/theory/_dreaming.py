@@ -40,11 +40,27 @@ def dream(
     learners this is gradient descent on each row. The model does not change.
 
     Args:
-        X, Y: Rows, as for `fit`. The result is laid out as `predict` lays out its own.
+        model: Any model: only its requests are used.
+        X, Y: The rows to start from and the outputs wanted, as for `fit`.
+        iterations: How many steps to take.
         step: 1 is the paper's a ← r(p, a, b). Behind a `Set`, it applies to the first
             numbers that are read from it.
         bounds: `(low, high)` to clip to after each step, where each is None, a number, or an
             array in the shape of one row or of all. For several wires, a list of such pairs.
+
+    Returns:
+        The new rows, laid out as `predict` lays out its own.
+
+    Raises:
+        ValueError: If a row of X lies outside its bounds.
+        NonFiniteError: If the rows overflow. Use a smaller step, or bounds.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.Backprop()(plr.para.dense(1, 1))
+        >>> model = plr.Model(f, params=f.from_vector([2.0, 0.0]))  # a -> 2a
+        >>> plr.theory.dream(model, [0.0], [6.0], step=0.25)
+        array([[3.]], dtype=float32)
     """
     graph, dtype = graph_of(model, "dream"), model.dtype
     iterations, step = whole_number(iterations, "iterations"), real_number(step, "step")

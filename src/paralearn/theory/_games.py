@@ -68,6 +68,13 @@ class Game:
 
     A *profile* is a tuple with one strategy for each of `players`. The methods take the context
     as `x` and `k`, which may be left out where X or R has no wire.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> player = plr.Backprop(1.0)(plr.para.constant(plr.R(1)))
+        >>> game, goal = plr.theory.Game.of(player), lambda y: [4.0]
+        >>> game.is_equilibrium(game.respond((player.init(),), k=goal), k=goal)
+        True
     """
 
     def __init__(
@@ -98,6 +105,7 @@ class Game:
 
     @staticmethod
     def identity(pair: Pair) -> "Game":
+        """Bare wires, forward and back."""
         pair = _pair(pair)
         return Game._new(pair, pair, (), identity(pair[0]) if pair[0] == pair[1] else None)
 
@@ -149,12 +157,15 @@ class Game:
 
     @property
     def players(self) -> tuple[str, ...]:
+        """The names of the games in it that have strategies, in the order written."""
         return tuple(atom.name for atom, _, _ in self._atoms if atom.best_response)
 
     def play(self, profile: Profile, x: Any = ()) -> Any:
+        """What goes forward from x, when each player uses its strategy."""
         return pack(_forward(self._steps(profile), _items(self.dom[0], x, "x"))[-1])
 
     def coplay(self, profile: Profile, x: Any, r: Any) -> Any:
+        """What goes on back, when x was played and r came back."""
         steps, asked = self._steps(profile), _items(self.cod[1], r, "r")
         return pack(_backward(steps, _forward(steps, _items(self.dom[0], x, "x")), asked))
 

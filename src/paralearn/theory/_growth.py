@@ -47,7 +47,24 @@ class Unsuited(ValueError):
 
 
 def permute(model: Model, layer: str, order: Sequence[int]) -> Growth:
-    """Reorder the neurons of a hidden dense layer: new neuron i is old neuron `order[i]`."""
+    """Reorder the neurons of a hidden dense layer.
+
+    Args:
+        model: It is left as it was.
+        layer: The name of a dense layer that `Backprop` trains.
+        order: New neuron i is old neuron `order[i]`.
+
+    Returns:
+        The new `model`, the 2-`morphism` that made it, and what that `keeps`: the "function", or
+        the "learning" too.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> net = plr.Implementation("tanh")(plr.NNet.full(2, 3, 1))
+        >>> model = plr.Model(plr.Backprop()(net))
+        >>> plr.theory.permute(model, "dense", [2, 0, 1]).keeps
+        'learning'
+    """
     graph = graph_of(model, "permute")
     path = hidden_path(graph, layer)
     width = graph.nodes[path[0]].box.cod.size
@@ -73,10 +90,27 @@ def widen(
     """Give a hidden dense layer `width` neurons. The old ones keep their places.
 
     Args:
+        model, layer: As for `permute`.
+        width: More than it has now.
         method: "fresh" adds neurons with random weights in and zero weights out. "split" copies
             the old neurons in turn, and shares each outgoing weight among the copies. "zeros"
             adds neurons whose weights are all zero, which never learn if σ(0) = 0.
         noise: For "split", the relative spread of the shares. At 0 the copies stay equal.
+        seed: Draws the fresh weights, or the shares.
+
+    Returns:
+        As `permute` does. The predictions and the optimiser's state carry over.
+
+    Raises:
+        ValueError: If the layer is tied, or more than activations and dropout lie between it and
+            the next dense layer.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> net = plr.Implementation("tanh")(plr.NNet.full(2, 3, 1))
+        >>> model = plr.Model(plr.Backprop()(net))
+        >>> plr.theory.widen(model, "dense", 5).model.learner.parts["tanh"].cod
+        R(5)
     """
     graph = graph_of(model, "widen")
     path = hidden_path(graph, layer)
@@ -124,6 +158,15 @@ def deepen(model: Model, layer: str, *, frozen: bool = False) -> Growth:
     After ReLU it is an identity matrix and another ReLU. After any other activation it is
     h + tanh(h @ W + b), from W = 0 and b = 0. Its parts form the group `deeper`, numbered if that
     name is taken. It keeps the learning only while it is `frozen`.
+
+    Its arguments and its result are otherwise those of `permute`.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> net = plr.Implementation("tanh")(plr.NNet.full(2, 3, 1))
+        >>> model = plr.Model(plr.Backprop()(net))
+        >>> list(plr.theory.deepen(model, "dense").model.params)
+        ['dense', 'deeper/dense', 'dense_2']
     """
     graph = graph_of(model, "deepen")
     at, after = activated(graph, layer)

@@ -155,6 +155,12 @@ def neurons_of(function: Function) -> Neurons | None:
     """How `permute`, `widen` and `deepen` may change a function, or None if they may not.
 
     Teach them a layer or an activation of your own with `@neurons_of.register(MyFunction)`.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> (layer,) = plr.para.dense(2, 3).parts.values()
+        >>> plr.theory.neurons_of(layer).resized(2, 5).cod
+        R(5)
     """
     return None
 

@@ -40,7 +40,16 @@ def lens(
 ) -> Learner:
     """The learner with no parameter whose I is `get(a)` and whose r is `put(a, b)`.
 
-    With `traceable`, the two are written in `jax.numpy`, and are compiled.
+    Args:
+        dom, cod: The spaces of a and of b.
+        get, put: Functions on one example. `put` returns a changed a, and leaves its own alone.
+        traceable: The two are written in `jax.numpy`, so compile them.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> half = plr.theory.lens(plr.R(1), plr.R(1), lambda a: a / 2, lambda a, b: 2 * b)
+        >>> half.request({}, [8], [3])
+        array([6.], dtype=float32)
     """
     if not callable(get) or not callable(put):
         raise TypeError(f"the lens {name!r} needs functions for get and put")
@@ -131,8 +140,16 @@ class Field(Part):
 def field(record: Set, key: str | int, space: Wire, *, name: str = "field") -> Learner:
     """The lens from a record onto one field. Its put returns a changed copy of the record.
 
-    Records may be mappings, dataclasses, named tuples or, with a position as `key`, sequences.
-    A field on R(1) or a circle may be a plain number.
+    Args:
+        record: The wire of records: mappings, dataclasses, named tuples or sequences.
+        key: The field's name, or its position in a sequence.
+        space: The field's wire. On R(1) or a circle, the field may be a plain number.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> area = plr.theory.field(plr.Set("house"), "area", plr.R(1))
+        >>> area.request({}, {"street": "High", "area": 1.0}, [3])
+        {'street': 'High', 'area': 3.0}
     """
     return Learner.of(Field(record, key, space, name))
 
@@ -157,10 +174,24 @@ def check_lens(
     seed: int = 0,
     tolerance: float | None = None,
 ) -> Report:
-    """Test GetPut, PutGet and PutPut on samples, keeping a counterexample to each that fails.
+    """Test the laws GetPut, PutGet and PutPut on samples.
 
-    `sources` are values of `f.dom` and `views` of `f.cod`; both are random where they are left
-    out, which a `Set` does not allow.
+    Args:
+        f: A learner with no parameter.
+        sources, views: Lists of values of `f.dom` and of `f.cod`. They are random where they are
+            left out, which a `Set` does not allow.
+        samples: How many times to try each law.
+        tolerance: How far floats may differ, relative to 1 + the largest in their array. The
+            default is 1e-5, or 1e-9 in float64.
+
+    Returns:
+        A `Report`, with a counterexample to each law that fails.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> deaf = plr.theory.lens(plr.R(1), plr.R(1), lambda a: a, lambda a, b: a)
+        >>> plr.theory.check_lens(deaf).holds
+        {'GetPut': True, 'PutGet': False, 'PutPut': True}
     """
     require_lens(f, "check_lens's argument")
     count, tolerance = whole_number(samples, "samples", 1), read_tolerance(tolerance)

@@ -34,6 +34,25 @@ def grow(
     Each round tries doubling each hidden layer, deepening after the last, and not growing at all.
     It trains each for `epochs`, and keeps the one with the lowest validation loss. The search
     ends when growth does not win, or nothing lowers the loss.
+
+    Args:
+        X, Y, epochs, batch_size, progress: As for `fit`, for each trial.
+        validation: The rows (X, Y) that the trials are compared on.
+        max_parameters: Leave out any trial with more trainable numbers.
+
+    Returns:
+        The best `model`, and the `steps` to it: `change`, `parameters` and `validation_loss`.
+
+    Raises:
+        ValueError: If no hidden dense layer can grow.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> net = plr.Implementation("tanh")(plr.NNet.full(2, 3, 1))
+        >>> model = plr.Model(plr.Backprop()(net))
+        >>> data = [[0, 1], [1, 0]], [1, 0]
+        >>> plr.theory.grow(model, *data, data, rounds=0).steps[0]["parameters"]
+        13
     """
     graph_of(model, "grow")
     epochs, rounds = whole_number(epochs, "epochs", 1), whole_number(rounds, "rounds")

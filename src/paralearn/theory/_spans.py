@@ -20,6 +20,16 @@ class Span:
     `f @ g` has the product of their apexes. `f >> g` has the pullback: the pairs (s, t) on which
     `f.right` and `g.left` get the same value. Either way a point is a flat tuple, with an item for
     each wire of each apex in the order written.
+
+    Attributes:
+        left, right: The two lenses.
+        apex, dom, cod: Where both start, where the left ends, and where the right ends.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.Backprop()(plr.para.scale())
+        >>> plr.theory.Span.of(f).right.implement({}, (f.from_vector([2.0]), [3]))
+        array([6.], dtype=float32)
     """
 
     def __init__(self, left: Learner, right: Learner) -> None:
@@ -55,6 +65,7 @@ class Span:
 
     @staticmethod
     def identity(space: Space) -> "Span":
+        """The span whose legs are both the identity."""
         span = Span(identity(space), identity(space))
         span._learner = identity(space)
         return span
@@ -74,6 +85,7 @@ class Span:
         return span
 
     def tensor(self, other: "Span") -> "Span":
+        """Both spans side by side. Also `@`."""
         span = Span(self.left @ _span(other).left, self.right @ other.right)
         span._learner = in_parallel(self._learner, other._learner)
         return span

@@ -40,10 +40,22 @@ class _Stage(NamedTuple):
 
 
 class TwoMorphism:
-    """A map from the parameters of `source` to those of `target`: two Learners, or two Paras.
+    """A map from the parameters of one learner or Para to those of another of the same type.
 
-    Call it on a parameter, or on a `Model` of `source` for a new one of `target`. `keeps` is what
-    it is claimed to keep, "function" or, by default for learners, "learning"; `check` tests that.
+    Call it on a parameter, or on a `Model` of `source` for a new one of `target`.
+
+    Args:
+        source, target: Two Learners, or two Paras.
+        function: From a parameter of `source` to one of `target`.
+        keeps: What it is claimed to keep: the "function" or, by default for learners, the
+            "learning". `check` tests that.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.para.scale()
+        >>> doubled = plr.theory.TwoMorphism(f, f, lambda p: {"scale": 2 * p["scale"]})
+        >>> doubled.check().holds
+        {'I': False}
     """
 
     def __init__(
@@ -74,6 +86,7 @@ class TwoMorphism:
 
     @staticmethod
     def identity(f: Diagram) -> "TwoMorphism":
+        """The map that changes nothing."""
         return TwoMorphism(f, f, dict)
 
     def __call__(self, p: Any) -> Any:
