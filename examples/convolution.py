@@ -120,10 +120,10 @@ def main():
     epochs, target = (10, 0.92) if arguments.long else (3, 0.905)
     job = np.array([1, epochs * len(data[0]) / BATCH])
     ratio = (ours @ job) / (theirs @ job)
-    print(f"time ratio for {epochs} epochs at that pace: {ratio:.2f} (target: at most 1.1)")
+    print(f"time ratio for {epochs} epochs at that pace: {ratio:.2f}")
     results = run(*data, epochs)
-    print(f"convolutional network, {epochs} epochs: {results['convolutional']:.2%}", end=" ")
-    print(f"(target: {target:.1%})\ndense network, 784-256-10: {results['dense']:.2%}")
+    print(f"convolutional network, {epochs} epochs: {results['convolutional']:.2%}")
+    print(f"dense network, 784-256-10: {results['dense']:.2%}")
     sys.exit(int(results["convolutional"] < target or ratio > 1.1))
 
 

@@ -55,7 +55,7 @@ def run(epochs=20, cells=("gru", "elman")):
 
 def main():
     errors = run()
-    print("root mean square error, 1921-2008 (target: both networks under persistence)")
+    print("root mean square error, 1921-2008")
     for name, error in errors.items():
         print(f"  {name:15} {error:.1f}")
     sys.exit(int(max(errors["gru"], errors["elman"]) >= errors["persistence"]))

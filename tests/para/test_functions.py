@@ -62,11 +62,47 @@ def test_calls_of_one_gradient_learner_can_be_tied():
         diagram(R(2))(lambda x: plr.Backprop(0.5)(LAYER)(learner(x, tie="t"), tie="t"))
 
 
+@pytest.mark.slow
+def test_trees_and_solvers_can_be_called():
+    trees = plr.learners.trees(2, 3, depth=2)
+    cheapest = plr.learners.solver(lambda costs: np.eye(3)[costs.argmin(axis=1)], R(3))
+    line = L(para.dense(2, 3))
+    f = diagram(R(2))(lambda x: cheapest(trees(x) + line(x)))
+    g = para.copy(R(2)) >> trees @ line >> para.add(R(3)) >> cheapest
+    assert isinstance(f, plr.Learner) and list(f.parts) == list(g.parts)
+    X = np.random.default_rng(0).normal(size=(64, 2))
+    Y = np.eye(3)[np.where(X[:, 0] * X[:, 1] > 0, 0, 2)]
+    ours, theirs = (plr.Model(h).fit(X, Y, epochs=6) for h in (f, g))
+    np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
+    assert ours.loss(X, Y) < ours.history[0]["loss"]
+
+
+def test_arithmetic_among_learners_is_that_of_the_para():
+    def gated(layer):
+        @diagram(R(2))
+        def f(x):
+            gate = layer(x)
+            para.penalty(R(1))(gate[0] ** 2)
+            return (gate * layer(x) - x / 2).join(x[1])
+
+        return f
+
+    assert plr.equivalent(gated(L(LAYER)), L(gated(LAYER)), steps=2).ok
+
+
+def test_python_values_are_copied_and_discarded():
+    word = plr.Set("word")
+    length = plr.Learner(word, R(1), implement=lambda p, a: [len(a)])
+    f = diagram(word, word)(lambda a, b: length(a) * length(a))
+    assert f.implement({}, ("abc", "unused")) == [9]
+
+
 def arithmetic(a, b, exp, log):
     first = sum([a * b, -a / b, 2 - a, np.float32(0.5) * b, a / 4, 3 / b, b**1.5, a**2 + 1])
     return (first - exp(a) * log(b) + abs(a - 1))[::-1, 1:]
 
 
+@pytest.mark.slow
 def test_arithmetic_has_the_values_and_slopes_of_jax(x64):
     f = diagram(R(2, 3), R(2, 3))(lambda a, b: arithmetic(a, b, plr.Signal.exp, plr.Signal.log))
     rng = np.random.default_rng(0)
@@ -127,6 +163,7 @@ def test_a_model_of_every_kind_of_part_resumes_from_its_file(tmp_path):
         (lambda x: x * np.nan, "must be a finite number"),
         (lambda x: LAYER(x), r"'dense' takes R\(2\), but it is called on R\(3\)"),
         (lambda x: LAYER([1, 2]), "called on wires; got 1"),
+        (lambda x: x**x, "exponent must be a number"),
         (lambda x: x[:4], "4 is out of range"),
         (lambda x: x[2:1], "leaves nothing"),
         (lambda x: x[0, 0], "too many indices"),
@@ -145,6 +182,12 @@ def test_an_error_says_why_and_points_at_the_line(function, message):
         diagram(R(3))(function)
     line = function.__code__.co_firstlineno
     assert str(caught.value).endswith(f"line {line}: {inspect.getsource(function).strip()}")
+
+
+@pytest.mark.parametrize("function", [np.tanh, jax.numpy.tanh])
+def test_an_array_function_of_a_wire_gives_the_remedy(function):
+    with pytest.raises(TypeError, match="call a Para on it"):
+        diagram(R(3))(lambda x: function(x))
 
 
 def test_a_wire_is_dead_once_its_function_returns():

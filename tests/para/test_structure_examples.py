@@ -3,8 +3,11 @@
 import convolution
 import fixed_point
 import numpy as np
+import pytest
 import recurrent
 import skip_connections
+
+pytestmark = pytest.mark.slow
 
 
 def test_skip_connections():

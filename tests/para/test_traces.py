@@ -162,6 +162,7 @@ def test_a_residual_adds_each_wire_alone():
     assert [np.ravel(x).tolist() for x in found] == [[3, 6], [9], [12]]
 
 
+@pytest.mark.slow
 def test_a_tagger_learns_classes_and_resumes_exactly(tmp_path):
     rng = np.random.default_rng(3)
     X = [rng.integers(3, size=n) for n in rng.integers(2, 6, size=64)]
@@ -252,6 +253,7 @@ AXIOMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("axiom", AXIOMS)
 def test_the_trace_axioms_hold_on_contractions(x64, axiom):
     left, right, order = AXIOMS[axiom]
@@ -335,6 +337,7 @@ def test_a_failure_inside_another_trace_is_named():
         para.each(LOOP).implement({}, [[1, 0.1], [1, 2]])
 
 
+@pytest.mark.slow
 def test_an_equilibrium_resumes_exactly(tmp_path):
     rng = np.random.default_rng(5)
     X, Y = rng.normal(size=(2, 8, 2))

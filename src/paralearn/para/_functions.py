@@ -22,7 +22,6 @@ from ..protocol import (
     Wire,
     Wiring,
     as_space,
-    copy,
     identity,
     mismatch,
     placing,
@@ -117,8 +116,7 @@ class Recording:
 
         def share(wires: Sequence[int], written: Sequence[int]) -> None:
             for w, own in zip(wires, written, strict=True):
-                once = reads[w] == 1
-                copies[w] = iter([own] if once else wiring.add(copy(self.wires[w], reads[w]), own))
+                copies[w] = iter([own] if reads[w] == 1 else wiring.copy(own, reads[w]))
 
         with self.located(start):
             share(inputs._wires, wiring.inputs)
@@ -208,6 +206,10 @@ def diagram(*spaces: Space) -> Callable[[Callable[..., Any]], Any]:
         token = placing.set(recording.place)
         try:
             result = function(*arguments)
+        except TypeError as error:
+            if Signal.__name__ in str(error):  # As NumPy and JAX refuse a wire, in their own words.
+                error.add_note("A wire has no value: call a Para on it, as in f(x).")
+            raise
         finally:
             placing.reset(token)
         with recording.located(start):

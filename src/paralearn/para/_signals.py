@@ -103,7 +103,10 @@ class Signal:
     def __rtruediv__(self, other: float) -> "Signal":
         return self**-1 * other
 
+    @_located
     def __pow__(self, exponent: float) -> "Signal":
+        if isinstance(exponent, Signal):
+            raise TypeError("an exponent must be a number; for a wire, write (y * x.log()).exp()")
         return self._unary("power", self._number(exponent))
 
     __radd__, __rmul__ = __add__, __mul__
