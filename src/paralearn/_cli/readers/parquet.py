@@ -16,7 +16,7 @@ from .table import Column, Table
 from .text import Refusal, quoted
 
 _ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
-_WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
+_WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _UNITS = {"H": "h", "min": "m", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 
 
@@ -99,7 +99,7 @@ def _period_starts(cells: pl.Series, frequency: str) -> pl.Series:
     if unit in ("Y", "A", "Q"):
         n, unit = n * (3 if unit == "Q" else 12) + MONTHS.index(end.lower() or "dec") - 11, "M"
     elif unit == "W":
-        n, unit = 7 * n + _WEEKDAYS.index(end or "SUN") - 16, "D"
+        n, unit = 7 * n + _WEEKDAYS.index(end or "SUN") - 10, "D"
     elif unit == "B":
         n, unit = (n + 3) // 5 * 7 + (n + 3) % 5 - 3, "D"
     starts = pl.Series(n.astype(f"datetime64[{_UNITS.get(unit, unit)}]").astype("datetime64[us]"))
