@@ -15,7 +15,27 @@ _TYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E:
 
 
 def read_idx(path: str | os.PathLike[str], *, max_bytes: int = 2**32) -> np.ndarray:
-    """The array in an IDX file, gzipped or not. One of more than `max_bytes` is refused."""
+    """Read the array in an IDX file, gzipped or not.
+
+    Args:
+        path: The file.
+        max_bytes: The size past which an array is refused, before it is read.
+
+    Returns:
+        An array of the file's own shape and type.
+
+    Raises:
+        ValueError: If it is no IDX file, is damaged, or is too large.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> import paralearn as plr
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "labels-idx1-ubyte")
+        ...     _ = path.write_bytes(bytes([0, 0, 8, 1, 0, 0, 0, 2, 7, 3]))
+        ...     plr.datasets.read_idx(path)
+        array([7, 3], dtype=uint8)
+    """
     with open(path, "rb") as file:
         zipped = file.read(2) == b"\x1f\x8b"
     try:
@@ -41,10 +61,18 @@ def read_idx(path: str | os.PathLike[str], *, max_bytes: int = 2**32) -> np.ndar
 def fashion_mnist(
     folder: str | os.PathLike[str] | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The training images and labels, then the test ones (Xiao, Rasul and Vollgraf, 2017).
+    """Read Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017). Nothing is downloaded.
 
-    Images are (rows, 28, 28) bytes. The four IDX files are read from `folder`, or from where
-    Debian's `dataset-fashion-mnist` puts them.
+    Args:
+        folder: Where its four IDX files are. By default, where Debian's `dataset-fashion-mnist`
+            puts them.
+
+    Returns:
+        The training images and labels, then the test ones. Images are (rows, 28, 28) bytes, and
+        labels are (rows,) bytes from 0 to 9.
+
+    Raises:
+        FileNotFoundError: If the folder lacks one of the files.
     """
     root = Path(_DEBIAN_FOLDER if folder is None else folder)
 

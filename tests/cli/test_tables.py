@@ -114,6 +114,7 @@ SAVED = {
     "empty rows": lambda: text().replace("\n", "\n\n,,,,,\n  \n", 3),
     "totals": lambda: text() + "Total,,1,2,,\n",
     "footnotes": lambda: text() + "\nSource: the shop\nPrices in dollars,,,,,\n",
+    "a note with no gap": lambda: text() + "(30 rows in all)\n```\n",
     "spaces around quotes": lambda: text(quoting=csv.QUOTE_ALL).replace('","', '" , "'),
     "spaces": lambda: text().replace(",", " , "),
     "upper case": lambda: text().upper(),
@@ -263,6 +264,9 @@ BROKEN = {
     "line 2, column 'placed_on': '2023-02-30' is not a date": lambda: edited(2, "01-01", "02-30"),
     "line 3: it has 7 cells, but the header has 6": lambda: edited(3, "New ", "New,"),
     "line 31: it has 5 cells": lambda: text().rpartition(",")[0],
+    "line 3, column 'n': '####' is not a number": lambda: edited(3, "701", "####").replace(
+        "order_id", "n"
+    ),
     "line 3: a quotation mark": lambda: edited(3, "New", '"New'),
     "line 2: it has 3 cells": lambda: "a,outcome\n" + "".join(f"{i},5,x\n" for i in range(9)),
     "'outcome' has no values": lambda: text([[*row[:-1], None] for row in ROWS]),
@@ -338,11 +342,13 @@ def test_classification_is_told_from_regression(name, values, task, found):
         ("ref", [f"{i * 97:05}" for i in range(40)], None),
         ("ref", [f"{1000 + 7 * i}A" for i in range(40)], None),
         ("ref", [f"{'C' * (i % 9 == 0)}{53_000 + 7 * i}" for i in range(40)], None),
+        ("ref", [f"{100 + 7 * i}-AB" for i in range(40)], None),
+        ("ref", [f"{100 + 7 * i}XY" for i in range(40)], None),
         ("contact", [f"+47{9_000_000 + i * i}" for i in range(40)], None),
         ("file", [f"{1000 + 7 * i}.jpg" for i in range(40)], None),
         ("lines of code", [i * i for i in range(40)], "number"),
         ("voltage", [f"{100 + 7 * i}V" for i in range(40)], "number"),
-        ("heat", range(180, 140, -1), "number"),
+        ("kiln", range(180, 140, -1), "number"),
         ("ballast", range(20, 60), "number"),
         ("dose (mg)", range(40), "number"),
         ("review", [f"it broke after {i} days" for i in range(40)], "text"),
@@ -479,6 +485,19 @@ def test_durations(cell, seconds):
     data = read(two_columns([cell, "99:00", "1 min 1 s"] * 4))
     assert data.frame["a"][:3].to_list() == [seconds, 5940, 61]
     assert predict(f"a;b\n{cell};\n", data)[0].item() == seconds
+
+
+def test_a_count_is_a_setting_if_the_target_follows_it_without_being_sorted():
+    wavy, noise = np.sin(np.arange(40) / 5), np.random.default_rng(0).random(40)
+    for y, kind in ((wavy, "number"), (noise, None), (np.sort(noise), None)):
+        data = read(text(zip(range(40), noise[::-1], y, strict=True), ["knob", "z", "outcome"]))
+        assert kinds(data).get("knob") == kind
+
+
+def test_a_clock_time_is_a_duration_by_its_name_or_as_the_target():
+    data = read(text([[f"{i}:30"] * 3 for i in range(12)], ["opens", "lap time", "outcome"]))
+    assert kinds(data) == {"opens": "date", "lap time": "number"}
+    assert data.frame["lap time"][1] == data.target[1] == 90
 
 
 @pytest.mark.parametrize(

@@ -52,11 +52,11 @@ _OFFSET = re.compile(r"(?:utc|gmt|(?=.\d\d))([+-])([01]?\d)(?::?([0-5]\d))?(?: ?
 _ZONES = {
     name: hours
     for hours, names in {
-        -10: "hst", -9: "akst", -8: "pst akdt", -7: "mst pdt", -6: "cst mdt", -5: "est cdt",
-        -4: "ast edt", -3.5: "nst", -3: "adt brt art", -2.5: "ndt", 0: "z ut utc gmt wet",
-        1: "bst cet mez wat west", 2: "cest mesz eet cat sast", 3: "eest eat msk", 5: "pkt",
-        5.5: "ist", 7: "ict wib", 8: "awst hkt sgt", 9: "jst kst", 9.5: "acst", 10: "aest",
-        10.5: "acdt", 11: "aedt", 12: "nzst", 13: "nzdt",
+        -10: "hst", -9: "akst hdt", -8: "pst akdt", -7: "mst pdt", -6: "cst mdt", -5: "est cdt cot",
+        -4: "ast edt clt", -3.5: "nst", -3: "adt brt art", -2.5: "ndt", 0: "z ut utc gmt wet",
+        1: "bst cet met mez wat west", 2: "cest mest mesz eet cat sast", 3: "eest eat msk trt",
+        4: "gst", 5: "pkt", 5.5: "ist", 5.75: "npt", 7: "ict wib", 8: "awst hkt myt pht sgt wita",
+        9: "jst kst wit", 9.5: "acst", 10: "aest", 10.5: "acdt", 11: "aedt", 12: "nzst", 13: "nzdt",
     }.items()
     for name in names.split()
 }  # fmt: skip

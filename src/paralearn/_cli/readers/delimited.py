@@ -142,6 +142,8 @@ class Delimited(Grid):
         header = find_header(sample, wanted)
         width = len(sample[header.place][1])
         alike = sum(len(cells) == width for _, cells in sample[header.place :])
+        if separator != "," and alike == 1 and len(sample[-1][1]) == width + 1:  # Row names.
+            width, alike = width + 1, sum(len(cells) == width + 1 for _, cells in sample)
         # The last keeps a lone column of decimal commas in one piece.
         return header.matches, (width > 1) * alike / len(sample), width, alike
 
@@ -170,6 +172,7 @@ class Delimited(Grid):
         # Some programs end every row with a separator, but not the header.
         if cut or (count > self._cells and (count != self._first_width or any(cells[width:]))):
             hint = f"A value that contains {self.separator!r} needs quotation marks"
+            hint += "; and row names need a heading" * (count == self._first_width)
             raise Refusal(
                 f"{self.path}, line {line}: it has {counted(count, 'cell')}, but the header has "
                 f"{self._cells}. {'The file seems to be cut short' if cut else hint}"

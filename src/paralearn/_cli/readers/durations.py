@@ -10,8 +10,8 @@ from .table import Column
 #: The unit of a column of durations.
 DURATION = "h:mm:ss"
 
-_SECONDS = {"w(?:eeks?)?": 604_800, "d(?:ays?)?": 86_400, "h(?:ours?|rs?)?": 3_600}
-_SECONDS |= {"m(?:in(?:ute)?s?)?": 60, "s(?:ec(?:ond)?s?)?": 1}
+_SECONDS = {"w(?:eeks?)?": 604_800.0, "d(?:ays?)?": 86_400, "h(?:ours?|rs?)?": 3_600}
+_SECONDS |= {"m(?:in(?:ute)?s?)?": 60, "s(?:ec(?:ond)?s?)?": 1, "ms": 0.001}
 _SPELLED = re.compile("".join(rf"(?:(\d+(?:\.\d+)?) ?{u},? ?(?:and )?)?" for u in _SECONDS))
 _CLOCK = re.compile(r"(?:(-?\d+) days?,? \+?)?(-)?((?:\d+:[0-5]\d|\d+):[0-5]\d(?:[.,]\d+)?)")
 

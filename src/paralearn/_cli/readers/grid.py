@@ -1,6 +1,7 @@
 """Rows of text, among which the header and the data must be found."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -26,15 +27,16 @@ class Grid(Table):
         place = find_header(sample, wanted).place if header else -1
         body = [row for row in sample[place + 1 :] if row[1][0][:1] != "#"]
         self._figures_first = 2 * sum(bool(is_figure(cells[0])) for _, cells in body) > len(body)
+        self._commented = any(cells[0][:1] == "#" for _, cells in sample[: max(place, 0)])
         self._skipped = Counter[str]()
         if header:
             self._start, self._header = sample[place]
             names = self._heading(body)
         else:
             self._start, self._header = 0, []
-            names = [str(i + 1) for i in range(max(map(_width, body or sample)))]
+            names = [str(i + 1) for i in range(max(_width(c) for _, c in body or sample))]
         self._cells = len(names)
-        super().__init__(path, names[: _width((0, names))], form)
+        super().__init__(path, names[: _width(names)], form)
         where = f"{self.unit} {self._start}"
         if place > 0:
             self.notes.append(f"The column names are on {where}; what is above is left out.")
@@ -96,8 +98,10 @@ class Grid(Table):
                 self._skipped["repeated header"] += 1
             elif cells[0][:1] == "#" and self._is_comment(cells):
                 self._skipped["comment"] += 1
-            elif after_gap and len(footnotes) < SAMPLE_ROWS and self._is_prose(cells):
+            elif (after_gap or len(cells) == 1) and self._is_prose(cells, after_gap):
                 footnotes.append((line, cells))
+                if len(footnotes) > SAMPLE_ROWS:
+                    yield footnotes.pop(0)
             else:
                 yield from (*footnotes, (line, cells))
                 footnotes, after_gap = [], False
@@ -105,16 +109,21 @@ class Grid(Table):
             self.notes.append(f"Skipped the notes from {self.unit} {footnotes[0][0]} on.")
 
     def _is_comment(self, cells: list[str]) -> bool:
-        """A full row may start with `#ff0000` or `#12`, unless the others start with numbers."""
+        """A full row of data may start with `#ff0000`, `#12` or `####`."""
         if cells[0].lower() in MISSING or not self._is_new(cells[0]):
             return False
-        lone = self._cells > 1 and is_empty(cells[1:])
-        odd = len(cells) != self._cells and " " in cells[0]
-        return lone or odd or (self._figures_first and not is_figure(cells[0][1:2]))
+        if not 0 <= len(cells) - self._cells <= 1:
+            return len(cells) == 1 or " " in cells[0] or self._figures_first
+        likely = self._commented or self._figures_first or self._is_prose(cells)
+        return cells[0][:2] == "# " and likely
 
-    def _is_prose(self, cells: list[str]) -> bool:
+    def _is_prose(self, cells: list[str], apart: bool = True) -> bool:
+        """Whether it is one cell of words. Unless it stands `apart`, it may be a short row."""
         first, *others = [cell.strip() for cell in cells if cell.strip()] or [""]
-        return len(self.names) > 1 and not others and " " in first and self._is_new(first)
+        worded = " " in first and (apart or len(self.names) > 2)
+        worded |= len(cells) == 1 and self._figures_first and not re.search(r"\d", first[:2])
+        known = first.lower() in MISSING or not self._is_new(first)
+        return worded and len(self.names) > 1 and not others and not known
 
     def _is_total(self, cells: list[str]) -> bool:
         """Whether it starts with a word such as `Total`, and has no other."""
@@ -128,5 +137,5 @@ class Grid(Table):
         return label_key(cell) not in self.known
 
 
-def _width(row: Row) -> int:
-    return max(i + 1 for i, cell in enumerate(row[1]) if cell.strip())
+def _width(cells: list[str]) -> int:
+    return max(i + 1 for i, cell in enumerate(cells) if cell.strip())

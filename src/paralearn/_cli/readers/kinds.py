@@ -27,18 +27,22 @@ _CODE_NAME = re.compile(
     r"(?!.*\b(?:of|per|by|in|n|num|has|is)\b)(?:.* )?"
     r"(?:(?:zip|post|postal|bar)?code|zip|plz|fips|sku|isbn|ean|upc|ssn|(?:tele)?phone|file ?name)"
 )
-_COUNTER_NAME = re.compile(r"#|no|nr|index|idx|row|key|rownames|unnamed \d+|(?:index )?level \d")
+_COUNTER_NAME = re.compile(
+    r"#|no|nr|obs(?:ervation)?|index|idx|row|key|rownames|unnamed \d+|(?:index )?level \d"
+)
 _TIME_NAME = re.compile(r"\b(?:year|month|week|day|hour|time|t|age|period|step)\b")
 _MEASURE_NAME = re.compile(
     r"\b(?:temp|temperature|pressure|speed|velocity|rpm|angle|depth|height|length|width|distance"
     r"|size|weight|mass|load|force|volume|dose|dosage|concentration|voltage|current|power|energy"
     r"|frequency|wavelength|altitude|radius|diameter|humidity|price|cost|amount|quantity|count|rate"
-    r"|percent|score|level|setting|duration|timestamp|date|(?:year|month|week|day|hour)s"
+    r"|percent|score|level|setting|setpoint|heat|duration|timestamp|date|(?:year|month|week|day|hour)s"
     r"|(?:minute|second|degree)s?|celsius|kelvin|x|[cmk]m|[mk]g|ml|ms|hz|pct)\b"
 )
+_DURATION_WORDS = {"duration", "elapsed", "lap", "length", "pace", "runtime", "spent", "taken"}
 _CLASS_WORDS = {"class", "label", "category", "type", "species", "digit", "letter", "code", "id"}
-# Each reads as a number: 1007A, 12E34, a card's number (but no Unix time).
-_CODE = r"^(?:\d{3,}[ADEHIJN-SUXYZ]|\d{5,}[A-Z]{2}|\d+E\d+|[2-9]\d{11,})$"
+_CAPITAL_UNIT = re.compile(
+    "[KMGT]?[BW]?|[CFLV]|[KCM][GML]|HP|HZ|LBS?|FT|CC|RPM|PSI|USD|EUR|GBP|CHF"
+)
 _IMAGE = r"(?i)\.(?:jpe?g|png|webp|gif|bmp|tiff?|avif|p[bgp]m)$"
 #: A column of whole numbers with at most this many values is taken for classes.
 _FEW = 20
@@ -51,14 +55,17 @@ class Kind(NamedTuple):
     remark: str = ""
 
 
-def kind_of(column: Column, missing: Collection[str]) -> Kind:
+def kind_of(column: Column, missing: Collection[str], is_target: bool = False) -> Kind:
     """By its cells. A few odd cells do not make a column text: they are refused later."""
     if column.cells.dtype == pl.List:
         lengths = set(column.cells.list.len().drop_nulls().unique())
         return Kind("uneven" if len(lengths) > 1 else "vector" if any(lengths) else "empty")
     rows = np.linspace(0, len(column.cells) - 1, 200).astype(int)
     sample, partial = column.take(rows) if len(column.cells) > 200 else column, []
-    for name, read in (("number", read_numbers), ("date", read_dates), ("number", read_durations)):
+    times = [("date", read_dates), ("number", read_durations)]
+    # `12:30` is a time of day, unless it is to be predicted or its name says otherwise.
+    lasts = is_target or _DURATION_WORDS.intersection(words(column.name))
+    for name, read in [("number", read_numbers), *(reversed(times) if lasts else times)]:
         readings = read(sample, missing)
         if 4 * readings.unreadable.sum() > 3 * readings.present.sum():
             continue
@@ -108,10 +115,13 @@ def role_of_text(column: Column, kind: str, missing: Collection[str], folder: Pa
     length = np.mean(text.str.count_matches(word).to_numpy())
     if kind == "category":
         return "text" if length >= 5 and len(distinct) > 50 else kind
-    return "text" if length >= (3 if "name" in column.name.lower() else 2) else kind
+    # Two words are often a name, unless the same words come again and again.
+    used = text.str.split(" ").explode()
+    recur = 2 * used.n_unique() < len(used) and "name" not in column.name.lower()
+    return "text" if length >= (2 if recur else 3) else kind
 
 
-def role_of_numbers(readings: Readings, values: np.ndarray) -> str:
+def role_of_numbers(readings: Readings, values: np.ndarray, target: np.ndarray | None) -> str:
     """Numbers may only name things: by the column's name, their spelling, or as they count rows."""
     known, name = values[readings.present], " ".join(words(readings.column.name))
     distinct, whole = len(np.unique(known)), bool((known == np.round(known)).all())
@@ -125,17 +135,29 @@ def role_of_numbers(readings: Readings, values: np.ndarray) -> str:
         return "identifier"
     if measured or readings.unit or distinct < 20 or np.ptp(known) >= 1.25 * distinct:
         return "number"
-    # A setting may be swept in steps of one. Counters start at 0 or 1, or at a large number.
+    if np.ptp(known) >= distinct or re.fullmatch(rf"(?:.* )?{_THING}", name):
+        return "identifier"
+    # A setting may be swept in steps of one. Counters rise from 0 or 1, or from a large number.
     low, falls = known.min(), (np.diff(known) < 0).all()
-    swept = np.ptp(known) == distinct - 1 and low not in (0, 1) and (low < 1000 or falls)
-    return "number" if swept and not re.fullmatch(rf"(?:.* )?{_THING}", name) else "identifier"
+    swept = low not in (0, 1) and (low < 1000 or falls)
+    swept = swept or (target is not None and _follows(target[readings.present][known.argsort()]))
+    return "number" if swept else "identifier"
+
+
+def _follows(target: np.ndarray) -> bool:
+    """Whether it moves smoothly, but not because the rows were sorted by it."""
+    steps = np.diff(target)
+    return bool(steps.min() < 0 < steps.max() and np.mean(steps**2) < target.var())
 
 
 def _are_codes(readings: Readings) -> bool:
-    text = readings.column.text().filter(readings.present)
-    padded = text.str.contains(r"^\d{3,}$").all() and text.str.starts_with("0").any()
-    even = text.str.len_bytes().n_unique() == 1 and (padded or text.str.contains(_CODE).all())
-    return bool(even or text.str.contains(r"^\+\d{7,}$").all())
+    """Telephone numbers; or of one length, `0012`, `107AB`, `12E34` or a card's number."""
+    rows = np.flatnonzero(readings.present)
+    text = readings.column.take(rows[:: 1 + len(rows) // 2000]).text()
+    shapes = [r"\d+E\d+", r"[2-9]\d{11,}"] + [r"\d{3,}"] * text.str.starts_with("0").any()
+    shapes += [r"\d{3,}(?:[A-Z]+|[abe])"] * (not _CAPITAL_UNIT.fullmatch(readings.unit))
+    shapes = shapes if text.str.len_bytes().n_unique() == 1 else []
+    return bool(text.str.contains("^(?:" + "|".join([*shapes, r"\+\d{7,}"]) + ")$").all())
 
 
 def are_classes(name: str, values: np.ndarray) -> bool:

@@ -86,7 +86,7 @@ def _meanings(texts: list[str], known: int, keep_case: bool, order: str) -> Iter
     """Ever looser keys: by case, without it, as a boolean, as a number and as a date."""
     yield [label_key(text, True) for text in texts]
     yield [label_key(text, keep_case) for text in texts]
-    if all(label_key(text) in BOOLEANS for text in texts[:known]):
+    if 2 * sum(label_key(text) in BOOLEANS for text in texts[:known]) > known:
         yield [BOOLEANS.get(label_key(text)) for text in texts]
     column = Column("", pl.Series(texts, dtype=pl.String), "", np.arange(len(texts)))
     for readings, usual in ((read_numbers(column), "point"), (read_dates(column), order)):

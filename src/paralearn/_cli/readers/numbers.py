@@ -23,7 +23,7 @@ def read_numbers(column: Column, missing: Collection[str] = (), unit: str = "") 
         values = _finite(column.cells)
         present = column.cells.is_not_null().to_numpy()
         return Readings(column, present, {"point": values, "comma": values})
-    if not missing and (plain := _plain(column, column.cells)):
+    if not missing and column.cells.dtype == pl.String and (plain := _plain(column, column.cells)):
         return plain
     text = filled(column, missing)
     return _plain(column, text) or _written(column, text, unit)
@@ -67,8 +67,8 @@ def _written(column: Column, text: pl.Series, given: str) -> Readings:
     # A bare number may stand beside `$3`, but `500` beside `3k` is another quantity.
     allowed = [given or unit, *[""] * bool(given or unit == "%" or is_currency(unit))]
     sound &= units.is_in(allowed).to_numpy() | has("digits", "0").astype(bool)
-    if not given:  # A file's extension is no unit.
-        sound &= ~text.str.contains(r"[0-9]\.\p{L}+$").fill_null(False).to_numpy()
+    if not given:  # The end of `12.jpg` or `107-AB` is no unit.
+        sound &= ~text.str.contains(r"[0-9][.-]\p{L}+$").fill_null(False).to_numpy()
     factor = np.where(sound, 1 - 2 * minuses, np.nan)
 
     def reading(mark: str, group: str) -> np.ndarray:

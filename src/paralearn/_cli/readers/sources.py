@@ -1,15 +1,20 @@
 """The way in: a path becomes examples, or rows to predict."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from .delimited import Delimited
 from .idx import IdxRows, is_idx, training_idx
 from .images import ImageRows, training_images
 from .options import Format, Roles
+from .parquet import Parquet
+from .table import Table
 from .table_examples import training_table
 from .table_rows import TableRows
 from .text import Refusal
 from .typed import ImageData, ImageReading, TableData, TableReading
+from .workbook import Workbook
 
 
 def check_readable(path: Path) -> None:
@@ -19,12 +24,25 @@ def check_readable(path: Path) -> None:
         raise Refusal(f"{path} is a pipe or a device. Save its content to a file first")
 
 
+def open_table(path: Path, wanted: Collection[str], form: Format) -> Table:
+    """Its format is told from its first bytes. `wanted` names help to find the header."""
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if magic == b"PAR1":
+        return Parquet(path)
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise Refusal(f"{path} is an old or password-protected workbook. Save it as xlsx or CSV")
+    reader = Workbook if magic == b"PK\x03\x04" else Delimited
+    return reader(path, wanted if form.header else (), form)
+
+
 def read_examples(path: Path, form: Format, roles: Roles) -> TableData | ImageData:
     check_readable(path)
     if not path.is_dir():
         if is_idx(path):
             raise Refusal(f"{path} is one IDX file. Give the folder that has images and labels")
-        return training_table(path, form, roles)
+        table = open_table(path, [roles.target] if roles.target else [], form)
+        return training_table(table, form, roles)
     if roles.task == "regression" or roles.ignore or roles.categorical or roles.numeric:
         raise Refusal(f"{path} is a folder of images in classes, with no columns and no regression")
     data = training_idx(path, roles) if is_idx(path) else training_images(path, roles)
@@ -41,7 +59,9 @@ def rows_to_predict(
     if isinstance(inputs, TableReading):
         if path.is_dir():
             raise Refusal(f"{path} is a folder, but the model was trained on a table")
-        return TableRows(path, form, inputs, keep)
+        form = replace(form, header=form.header and inputs.header)
+        table = open_table(path, [field.name for field in inputs.fields], form)
+        return TableRows(table, form, inputs, keep)
     if keep:
         raise Refusal("--keep copies a table's columns, but the model was trained on images")
     return IdxRows(path, inputs) if is_idx(path) else ImageRows(path, inputs)

@@ -12,7 +12,6 @@ from . import limits
 from .cells import read_cells
 from .conventions import CORRECT, Conventions
 from .durations import DURATION, read_durations
-from .formats import open_table
 from .kinds import Kind, are_classes, kind_of, role_of_numbers, role_of_text
 from .labels import Labels
 from .numbers import read_numbers
@@ -37,10 +36,10 @@ _TITLES = {
 }
 
 
-def training_table(path: Path, form: Format, roles: Roles) -> TableData:
+def training_table(table: Table, form: Format, roles: Roles) -> TableData:
     if roles.labels and roles.task == "regression":
         raise Refusal("--label names a class, so it does not go with --task regression")
-    table = open_table(path, [roles.target] if roles.target else [], form)
+    path = table.path
     if roles.target is None:
         names = listed(filter(None, table.names), 20)
         problem = f"name the column of {path} to predict with --target: one of {names}"
@@ -61,7 +60,7 @@ def training_table(path: Path, form: Format, roles: Roles) -> TableData:
     columns, aside = columns[: len(places)], columns[len(places) :]
     kinds = [_kind(c, forced.get(p), form) for p, c in zip(places, columns, strict=True)]
     given = "number" if roles.task == "regression" else "category" if roles.labels else None
-    target_kind = _kind(target, given, form)
+    target_kind = _kind(target, given, form) if given else kind_of(target, form.missing, True)
     if target_kind.name == "identifier" and target_kind.remark:  # Mostly numbers: find the others.
         target_kind = _kind(target, "number", form)
     conventions = Conventions(table, form)
@@ -69,6 +68,7 @@ def training_table(path: Path, form: Format, roles: Roles) -> TableData:
     y = _target(where, target, target_kind, conventions, roles, notes)
 
     features = _Features(path, conventions, form, roles)
+    features.quantity = None if isinstance(y, Labels) else y
     for place, column, kind in zip(places, columns, kinds, strict=True):
         features.add(column, kind, place not in forced and (len(places) > 1 or not kind.readings))
     notes += [*conventions.notes(), *features.notes()]
@@ -170,6 +170,9 @@ def _target(
 class _Features:
     """Types each column that is worth it, and keeps account of the others."""
 
+    #: The target, if it is a number.
+    quantity: np.ndarray | None = None
+
     def __init__(self, path: Path, conventions: Conventions, form: Format, roles: Roles) -> None:
         self._path, self._conventions = path, conventions
         self._missing, self._keep_case = form.missing, roles.keep_case
@@ -189,7 +192,7 @@ class _Features:
             if readings.unit == DURATION:
                 title = DURATION
             elif role == "number" and guess:
-                role = role_of_numbers(readings, values)
+                role = role_of_numbers(readings, values, self.quantity)
                 title = "code" * (role == "category")
             if role == kind.name and len(known := values[readings.present]):
                 series = typed(role, values)

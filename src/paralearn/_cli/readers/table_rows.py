@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,12 +11,11 @@ from .cells import read_cells
 from .conventions import Conventions
 from .dates import read_dates
 from .durations import DURATION, read_durations
-from .formats import open_table
 from .labels import BOOLEANS, respell
 from .numbers import is_currency, read_numbers
 from .options import Format
 from .readings import Readings, filled
-from .table import Column
+from .table import Column, Table
 from .text import Refusal, counted, gap_notes, label_key, listed, quoted
 from .typed import ColumnReading, TableReading, typed
 
@@ -25,10 +23,10 @@ from .typed import ColumnReading, TableReading, typed
 class TableRows:
     """The rows of a table, read as in training, beside the text of the columns to `keep`."""
 
-    def __init__(self, path: Path, form: Format, inputs: TableReading, keep: Sequence[str]) -> None:
-        names = [field.name for field in inputs.fields]
-        form = replace(form, header=form.header and inputs.header)
-        self._table = table = open_table(path, names, form)
+    def __init__(
+        self, table: Table, form: Format, inputs: TableReading, keep: Sequence[str]
+    ) -> None:
+        self._table, path, names = table, table.path, [field.name for field in inputs.fields]
         if not form.header:
             self._name_by_order(inputs)
         if len(absent := [name for name in names if not table.places(name)]) > 1:
