@@ -54,6 +54,13 @@ def test_each_change_keeps_what_it_says_and_no_more(activation, optimizer, chang
     assert grown.keeps == ("learning" if expected["U"] else "function")
 
 
+def test_layers_with_no_bias_grow_too():
+    layer = plr.para.dense(2, 2, bias=False)
+    model = trained(optimizer="adam", para=layer >> plr.para.activation("tanh", plr.R(2)) >> layer)
+    assert laws(model, widen(model, "dense", 5, "zeros")) == ALL
+    assert laws(model, deepen(model, "dense")) == NOT_U
+
+
 def test_neurons_of_zeros_never_learn_and_copies_part_only_with_noise():
     def incoming(*how, **options):
         grown = widen(trained(), "dense", 6, *how, **options).model
@@ -87,6 +94,7 @@ def test_a_split_gives_each_copy_the_moments_it_would_have_gathered():
     assert split.check(samples=3, tolerance=1e-7).holds["U"]
 
 
+@pytest.mark.slow
 def test_an_optimiser_that_couples_parts_is_carried_over_too():
     model = trained(optimizer=optax.chain(optax.clip_by_global_norm(0.5), optax.adam(0.1)))
     assert laws(model, permute(model, "dense", [1, 2, 0])) == ALL

@@ -21,6 +21,12 @@ DIAGRAMS = {
     "scalars": (para.scale() @ para.bias()) >> para.add(R1) >> para.scale(),
     "sparse": plr.Implementation("sin")(plr.NNet.layer(2, 2, [(0, 0), (1, 0), (0, 1)])) >> DENSE,
     "frozen": (DENSE >> TANH >> DENSE).freeze("dense"),
+    "positions": para.reshape(plr.R(4), plr.R(2, 2))
+    >> para.dense(plr.R(2, 2), 2)
+    >> para.copy(plr.R(2, 2))
+    >> para.concatenate(plr.R(2, 2) ** 2)
+    >> para.flatten(plr.R(2, 4))
+    >> para.dense(8, 1, bias=False),
     "convolution": para.reshape(plr.R(4), IMAGE)
     >> para.conv(IMAGE, 1, 2)
     >> para.mean_pool(IMAGE, 2)
@@ -38,6 +44,7 @@ def test_the_table_of_activations_is_right_and_tight(x64):
         assert second > 100 if bend == math.inf else 0.99 * bend - 1e-6 < second < bend + 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DIAGRAMS)
 def test_bounds_hold_throughout_the_region_and_the_safe_step_keeps_its_promise(name, x64):
     f, rng = DIAGRAMS[name], np.random.default_rng(0)
@@ -90,7 +97,13 @@ def test_the_bound_is_exact_for_one_linear_neuron(x64):
 
 @pytest.mark.parametrize(
     ("error", "alpha", "curvature"),
-    [("softmax", None, 1 / 2), ("logistic", None, 1 / 4), ("quadratic", "mean", 1 / 2)],
+    [
+        ("softmax", None, 1 / 2),
+        ("cross_entropy", None, 1 / 2),
+        ("logistic", None, 1 / 4),
+        ("huber", None, 1),
+        ("quadratic", "mean", 1 / 2),
+    ],
 )
 def test_each_error_has_its_own_curvature(error, alpha, curvature):
     model = plr.Model(plr.Backprop(error=error, alpha=alpha)(para.dense(2, 2, init="zeros")))
@@ -138,6 +151,10 @@ def test_what_is_not_gradient_descent_on_a_bounded_error_is_refused():
         safe_step(plr.Model(plr.Backprop(error="binary_cross_entropy")(DENSE)), X, X)
     with pytest.raises(plr.PartError, match="does not move in straight lines"):
         safe_step(plr.Model(L(plr.manifolds.rotation(R2))), X, X, given={"rotation": Bound(9, 9)})
+    penalised = plr.Model(L(DENSE >> para.copy(R2) >> (plr.identity(R2) @ para.penalty(R2))))
+    given = {name: Bound(2, 0) for name in penalised.learner.parts}
+    with pytest.raises(plr.PartError, match="a penalty adds to the error"):
+        safe_step(penalised, X, X, given=given)
     with pytest.raises(ValueError, match="no part or group named 'nowhere'"):
         bounds(plr.Model(L(DENSE)), X, given={"nowhere": Bound(1, 1)})
 

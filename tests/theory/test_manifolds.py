@@ -188,6 +188,7 @@ def test_a_step_on_rotations_is_the_exponential_to_second_order(x64):
 
 
 @pytest.mark.parametrize("optimizer", ["adam", optax.chain(optax.clip(1), optax.sgd(0.05, 0.9))])
+@pytest.mark.slow
 def test_parameters_stay_on_their_manifolds_over_long_noisy_runs(optimizer):
     step = 0.05 if isinstance(optimizer, str) else None
     f = plr.Backprop(step, optimizer=optimizer)(rotation(plr.R(5)) @ point(Sphere(3)))
@@ -221,6 +222,7 @@ def test_parameters_off_their_manifold_are_refused():
         rotation(Torus(2))
 
 
+@pytest.mark.slow
 def test_a_model_with_manifolds_saves_and_resumes_exactly(tmp_path):
     f = embed(Torus(2)) >> plr.para.dense(4, 3) >> project(S2) >> rotation(S2)
     f = f @ (point(SO(2)) >> plr.para.flatten(plr.R(2, 2)) >> wrap(Torus(4)))

@@ -5,9 +5,12 @@ import dreaming
 import growth
 import lenses
 import numpy as np
+import pytest
 import rotation
 import safe_step
 import torus
+
+pytestmark = pytest.mark.slow
 
 
 def test_dreaming(tmp_path):

@@ -109,7 +109,7 @@ class Box(Settings):
     is_penalty: bool = False
     #: How it learns, in a few words for tables and pictures, such as "boosting".
     learns_by: str | None = None
-    #: Its symbol in pictures: "copy" or "add" for the bimonoid's dots, or a character or two.
+    #: Its symbol in pictures: "copy" or "add" for a dot, "bar" for a join, or a character or two.
     drawn_as: str | None = None
     #: False if it has a state, yet learns nothing: the state only draws random numbers, say.
     improves: bool = True

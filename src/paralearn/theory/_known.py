@@ -14,11 +14,12 @@ from .._category.layers import Activation, Dense, SparseAffine
 from .._checks.by_class import ByClass
 from .._diagram.boxes import Function
 from .._diagram.spaces import R
-from ..errors import Error, Logistic, Product, Quadratic, Scaled, Softmax
+from ..errors import CrossEntropy, Error, Huber, Logistic, Product, Quadratic, Scaled, Softmax
+from ..para._arithmetic import Concatenate, Slice
 from ..para._constants import Constant
 from ..para._convolution import Conv, Pool, Windows
-from ..para._layers import Dropout, Reshape
-from ..para._linear import Linear
+from ..para._layers import Dropout, Noise, Reshape
+from ..para._linear import Affine, Linear
 
 if TYPE_CHECKING:
     from ._bounds import Bound
@@ -71,12 +72,14 @@ bound_of.register(Scale)(lambda f, w: LocalBound(abs(w.item()), mixed=1.0))
 bound_of.register(Bias, Constant)(lambda f, w: LocalBound(0.0, bias=1.0))
 bound_of.register(Linear)(lambda f, w: LocalBound(_spectral(f.matrix)))
 bound_of.register(Add)(lambda f, w: LocalBound(math.sqrt(f.count)))
-# The bounds are of predicting, with dropout off.
-bound_of.register(Copy, Reshape, Dropout)(lambda f, w: LocalBound(1.0))
+# The bounds are of predicting, with dropout and noise off.
+bound_of.register(Copy, Reshape, Slice, Concatenate, Dropout, Noise)(lambda f, w: LocalBound(1.0))
 
 
-@bound_of.register(Dense)
-def _dense(f: Dense, weights: Tree) -> LocalBound:
+@bound_of.register(Dense, Affine)
+def _dense(f: Dense | Affine, weights: Tree) -> LocalBound | None:
+    if not isinstance(f.dom, R):
+        return None
     positions = f.cod.size // f.m  # The bias is added at each.
     return LocalBound(_spectral(weights["W"]), 0, 1.0, math.sqrt(positions * ("b" in weights)))
 
@@ -125,8 +128,8 @@ def curvature_of(error: Error, size: int) -> float | None:
 
 curvature_of.register(Product)(lambda error, size: 0.0)
 curvature_of.register(Logistic)(lambda error, size: 0.25)
-curvature_of.register(Softmax)(lambda error, size: 0.5)
-curvature_of.register(Quadratic)(lambda error, size: 1.0)
+curvature_of.register(Softmax, CrossEntropy)(lambda error, size: 0.5)
+curvature_of.register(Quadratic, Huber)(lambda error, size: 1.0)
 
 
 @curvature_of.register(Scaled)
@@ -165,13 +168,15 @@ def neurons_of(function: Function) -> Neurons | None:
     return None
 
 
-@neurons_of.register(Dense)
-def _layer(f: Dense) -> Neurons | None:
-    flat = f.dom.is_vector and f.cod.is_vector
-    return Neurons(lambda n, m: replace(f, n=n, m=m), affine=True) if flat else None
+neurons_of.register(Dense)(lambda f: Neurons(lambda n, m: replace(f, n=n, m=m), affine=True))
 
 
-@neurons_of.register(Activation, Dropout)
+@neurons_of.register(Affine)
+def _layer(f: Affine) -> Neurons | None:
+    return Neurons(lambda n, m: replace(f, dom=R(n), m=m), True) if f.dom.is_vector else None
+
+
+@neurons_of.register(Activation, Dropout, Noise)
 def _each_alone(f: Any) -> Neurons:
     rectifies = getattr(f, "function", None) == "relu"
     return Neurons(lambda n, m: replace(f, dom=R(n)), rectifies=rectifies)
