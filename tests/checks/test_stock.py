@@ -15,6 +15,7 @@ STOCK = {
         set(),
     ),
     "batch normalisation": (lambda: para.batch_norm(R(3)), set()),
+    "sequence": (lambda: para.dense(plr.Seq(R(2)), 2), set()),
     "embedding": (lambda: para.embedding(5, 3), set()),
     "rotation": (lambda: manifolds.rotation(manifolds.Sphere(2)), set()),
     "black box": (lambda: learners.black_box(lambda x: np.tanh(x @ W), R(3), R(3)), set()),

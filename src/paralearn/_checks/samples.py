@@ -50,8 +50,16 @@ def target(wire: Wire, error: Error, output: Tree, rng: np.random.Generator) -> 
         sample = wire.sample(rng, rows, output.dtype) if hasattr(output, "dtype") else None
         if sample is not None:
             return sample
-        # A set offers only the values seen on it, and a sequence must keep its length.
-        return output if wire.numeric else output[rng.permutation(rows)]
+        if not wire.numeric:  # A set offers only the values seen on it.
+            return output[rng.permutation(rows)]
+        if not arrays.floats(output):
+            return output
+        # A sequence must keep its length, so its own numbers are moved.
+        slope = jax.tree.map(
+            lambda x: rng.standard_normal(x.shape).astype(x.dtype) if arrays.is_float(x) else x,
+            output,
+        )
+        return arrays.to_host((wire.against if error.no_inverse else error.request)(output, slope))
     output = np.asarray(output)
     if error.takes_classes:
         classes = rng.integers(wire.size, size=(rows, 1))
