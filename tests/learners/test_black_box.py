@@ -2,11 +2,10 @@ import jax
 import numpy as np
 import optax
 import pytest
-from scipy.optimize import linear_sum_assignment
 from scipy.stats import norm
 
 import paralearn as plr
-from paralearn.learners import black_box, solver
+from paralearn.learners import black_box
 from paralearn.para import dense
 from paralearn.protocol import Batch, Feedback, Request
 
@@ -167,32 +166,19 @@ def test_an_exception_names_the_part_and_keeps_the_last_good_state():
     jax.tree.map(np.testing.assert_array_equal, model.params, good.params)
 
 
-def assign(costs):
-    return [np.eye(3)[linear_sum_assignment(one)[1]] for one in costs]
+def test_a_nudge_that_fails_is_dropped_and_the_other_side_still_gives_the_slope():
+    f = black_box(lambda x: np.where(x >= 0, 2 * x, np.nan), R(1), R(1))
+    np.testing.assert_allclose(f.request(f.init(0), [0], [1]), [2], atol=1e-5)
+    front = plr.Backprop(0.1)(dense(1, 1))
+    model = plr.Model(front >> f, params=(front >> f).from_vector(np.zeros(2, np.float32)))
+    state = model.learn_one([1], [1]).params["black_box"]
+    assert (state["trials"], state["failed"]) == (16, 8)
 
 
-def test_a_solver_requests_by_vlastelicas_formula():
-    f, w, b = solver(assign, R(3, 3), reach=4), 1 - np.eye(3), np.eye(3)[[1, 0, 2]]
-    np.testing.assert_array_equal(f.implement({}, w), np.eye(3))
-    np.testing.assert_allclose(f.request({}, w, b), w - (b - np.eye(3)) / 4)
-    np.testing.assert_array_equal(f.request({}, w, np.eye(3)), w)
-    # Too short a reach leaves the solution, and so the costs, as they were.
-    np.testing.assert_array_equal(solver(assign, R(3, 3), reach=0.1).request({}, w, b), w)
-
-
-def test_a_solver_never_sees_a_cost_below_the_least():
-    seen = []
-    f = solver(lambda w: seen.append(w.min()) or np.eye(3)[w.argmin(1)], R(3), least=0.5)
-    f.request({}, [-1, 1, 2], [0, 0, 1])
-    assert seen == [0.5, 0.5]
-
-
-def test_a_network_learns_costs_through_a_solver():
-    def cheapest(costs):
-        return np.eye(3)[costs.argmin(1)]
-
-    model = plr.Model(FRONT >> solver(cheapest, R(3))).fit(X, cheapest(-X), 60, 64)
-    assert (model.predict(X) == cheapest(-X)).all(1).mean() > 0.95
+def test_when_every_nudge_fails_the_error_says_that_they_were_nudged():
+    f = black_box(lambda x: np.where(x == 0, x, np.inf), R(1), R(1))
+    with pytest.raises(plr.PartError, match="16 of its 16 trials failed, on inputs nudged"):
+        f.request(f.init(0), [0], [1])
 
 
 @pytest.mark.parametrize(
@@ -205,8 +191,6 @@ def test_a_network_learns_costs_through_a_solver():
         (lambda: black_box(abs, R(1), R(1), step=0.1), "only if it has params"),
         (lambda: black_box(abs, R(1), R(1), optimizer="sgd"), "only if it has params"),
         (lambda: black_box(abs, R(1), R(1), params=[np.nan]), "params is not finite"),
-        (lambda: solver(abs, plr.Set("word")), "real wires"),
-        (lambda: solver(abs, R(2), reach=-1), "reach"),
     ],
 )
 def test_a_bad_argument_is_named(build, message):

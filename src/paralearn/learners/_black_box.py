@@ -1,8 +1,9 @@
 """Any function as a learner, with no derivatives (Section 7.1)."""
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import jax
@@ -24,25 +25,30 @@ from ..protocol import (
     Whole,
     as_error,
     as_space,
-    fixed_array,
     precision,
     saveable,
     weighted,
     whole_number,
 )
-from ._sampling import directions, sampled_messages, scores
+from ._calibration import calibrate, calls_needed, has_labels, read_memory
+from ._parameters import Layout, Values, read_start
+from ._sampling import Trials, directions, sampled_messages, scores
 from ._support import Unchanging, call_on_rows, read_array, read_fields, sealed
 
 # Each step of evolution costs many calls, so it is far longer than backpropagation's usual one.
 USUAL_STEP = 0.03
+USUAL_PAIRS = 8
+# A budget that is left open grows up to this, to allow Gauss-Newton steps.
+MOST_PAIRS = 32
 
 State = dict[str, Any]
+_COUNTS = "seed", "steps", "trials", "failed"
 
 
 @saveable("learners.black_box")
 @dataclass(frozen=True, eq=False)
 class BlackBox(Unchanging):
-    """Its state is the source of its samples: a `seed`, and a count of `steps`."""
+    """Its state holds a `seed`, and counts of its `steps`, `trials` and those that `failed`."""
 
     function: Callable[..., Any]
     dom: Space
@@ -53,8 +59,7 @@ class BlackBox(Unchanging):
     accepts_missing: bool = False
     name: str = "black_box"
     learns_by = "sampled requests"
-    improves = False
-    uses_weights = True
+    uses_weights, improves = True, False
 
     def derive(self) -> dict[str, Any]:
         if not callable(self.function):
@@ -64,114 +69,193 @@ class BlackBox(Unchanging):
         return {}
 
     def init(self, seed: int) -> State:
-        return {"seed": seed, "steps": 0}
+        return dict.fromkeys(_COUNTS, 0) | {"seed": seed}
+
+    def upgrade(self, state: State) -> State:
+        return self.init(0) | state
 
     def _on_rows(self, state: State) -> Callable[[Any], Any]:
         return self.function
 
-    def forward(self, state: State, inputs: Batches, batch: Batch) -> tuple[Batches, Batches]:
-        return call_on_rows(self._on_rows(state), inputs, self.cod, batch.rows, batch.dtype), inputs
+    def forward(self, state: State, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
+        outputs = call_on_rows(self._on_rows(state), inputs, self.cod, batch.rows, batch.dtype)
+        return outputs, (inputs, outputs, batch)
 
     def backward(
-        self, state: State, residual: Batches, feedback: Feedback
+        self, state: State, residual: Any, feedback: Feedback
     ) -> tuple[State, Sequence[Message] | None]:
         def nearby(inputs: Batches, rows: int) -> Batches:
-            try:
-                return self.forward(state, inputs, Batch(rows, feedback.dtype))[0]
-            except Exception as error:
-                error.add_note(f"This was on inputs nudged by noise of size sigma={self.sigma}.")
-                raise
+            function = self._on_rows(state)
+            return call_on_rows(function, inputs, self.cod, rows, feedback.dtype, finite=False)
 
         messages = None
+        trials = Trials(f"inputs nudged by noise of size sigma={self.sigma}; try a smaller sigma")
         if feedback.wants_request:
             rng = np.random.default_rng([state["seed"], state["steps"], 0])
             messages = sampled_messages(
-                nearby, self.dom, residual, feedback, rng, self.pairs, self.sigma
+                nearby, self.dom, residual[0], feedback, rng, self.pairs, self.sigma, trials
             )
-        return {**state, "steps": state["steps"] + 1}, messages
+        return _counted(state, trials) | {"steps": state["steps"] + 1}, messages
 
     def restore(self, data: Any) -> State:
-        seed, steps = read_fields(data, "seed", "steps")
-        return {"seed": whole_number(seed, "the seed"), "steps": whole_number(steps, "the steps")}
+        fresh = self.init(0)
+        if isinstance(data, dict) and "trials" not in data:  # As version 0.1.0 wrote it.
+            data = {
+                key: fresh[key] for key in ("trials", "failed", "search") if key in fresh
+            } | data
+        state = dict(zip(fresh, read_fields(data, *fresh), strict=True))
+        return state | {key: whole_number(state[key], f"the {key}") for key in _COUNTS}
+
+
+def _counted(state: State, trials: Trials) -> State:
+    tried, failed = state.get("trials", 0), state.get("failed", 0)
+    trials.settle(tried, failed)
+    return {**state, "trials": tried + trials.tried, "failed": failed + trials.failed}
 
 
 @saveable("learners.evolving")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Evolving(BlackBox):
-    """A black box with `weights`, learned by evolution strategies (Salimans et al., 2017)."""
+    """A black box with `weights` of its own.
 
-    start: np.ndarray
+    They learn by evolution strategies (Salimans et al., 2017) with the `optimizer`, or by
+    Gauss-Newton steps, which keep a `search`, where it has labels and `calls` for that.
+    """
+
+    start: Values
     params_sigma: Annotated[float, Positive(what="a black box's params_sigma")]
     step: StepSize | None
     optimizer: Optimizer
-    learns_by = "evolution strategies"
-    improves = True
-    uses_weights = True
+    bounds: Any = None
+    scales: Any = None
+    #: The budget of a Gauss-Newton step, or None if it takes none.
+    calls: int | None = None
+    layout: Layout = field(init=False, repr=False)
+    uses_weights = improves = True
 
     def derive(self) -> dict[str, Any]:
-        if not self.start.size:
-            raise ValueError("a black box's params are empty; leave them out")
-        return super().derive()
+        return super().derive() | {
+            "layout": Layout(self.start, self.bounds, self.scales),
+            "learns_by": "Gauss-Newton or evolution" if self.calls else "evolution strategies",
+            "uses_numbers": bool(self.calls),
+        }
 
     def init(self, seed: int) -> State:
-        return self.from_vector(super().init(seed), self.start.astype(precision()))
+        return self.from_vector(super().init(seed), self.layout.start.astype(self._dtype()))
+
+    def _dtype(self, usual: Any = None) -> Any:
+        """Parameters in their own units keep every digit, or they could round past a bound."""
+        plain = self.bounds is None and self.scales is None and not self.layout.named
+        return (usual or precision()) if plain else np.float64
 
     def to_vector(self, state: State) -> Array:
-        return state["weights"].ravel()
+        return self.layout.flat(state["weights"])
 
     def from_vector(self, state: State, vector: Array) -> State:
-        weights = sealed(vector.reshape(self.start.shape))
-        optimizer = self.optimizer.init(weights, self.step)
-        return {**state, "weights": weights, "optimizer": jax.tree.map(sealed, optimizer)}
+        vector = np.asarray(vector, self._dtype(vector.dtype))
+        optimizer = self.optimizer.init(self._scaled(vector), self.step)
+        weights, optimizer = self.layout.shaped(vector), jax.tree.map(sealed, optimizer)
+        return {**state, "weights": weights, "optimizer": optimizer, "search": None}
+
+    def flaw(self, state: State) -> str | None:
+        return self.layout.flaw(self.layout.flat(state["weights"]))
+
+    def _scaled(self, vector: np.ndarray) -> np.ndarray:
+        """The parameters as the optimiser sees them."""
+        scaled = (vector / self.layout.scales).astype(precision(vector))
+        return scaled if self.layout.named else scaled.reshape(self.layout.shapes["params"])
 
     def _on_rows(self, state: State) -> Callable[[Any], Any]:
-        return functools.partial(self.function, state["weights"].copy())
+        return self._at(self.layout.flat(state["weights"]))
+
+    def _at(self, vector: np.ndarray) -> Callable[[Any], Any]:
+        return functools.partial(self.function, self.layout.shaped(vector, np.array))
 
     def backward(
-        self, state: State, residual: Batches, feedback: Feedback
+        self, state: State, residual: Any, feedback: Feedback
     ) -> tuple[State, Sequence[Message] | None]:
         new, messages = super().backward(state, residual, feedback)
         if not feedback.wants_update:
             return new, messages
-        weights, batch = state["weights"], Batch(feedback.rows, feedback.dtype)
+        (inputs, outputs, batch), layout = residual, self.layout
+        trials = Trials("params nudged from their present values; try bounds, or smaller scales")
+        vector, rng = (
+            layout.flat(state["weights"]),
+            np.random.default_rng([state["seed"], state["steps"], 1]),
+        )
 
-        def error_at(nudge: np.ndarray) -> float:
-            trial = weights + nudge.reshape(weights.shape).astype(weights.dtype)
-            errors = scores(self.forward({"weights": trial}, residual, batch)[0], feedback)
-            return weighted(errors[0], feedback.weights).mean()
+        def held(trial: np.ndarray) -> np.ndarray:
+            return trial.clip(layout.low, layout.high).astype(vector.dtype)
 
-        rng = np.random.default_rng([state["seed"], state["steps"], 1])
-        vectors, readout = directions(rng, self.pairs, weights.size)
-        rises = np.array([error_at(v) - error_at(-v) for v in self.params_sigma * vectors])
-        gradient = (rises @ readout / (2 * self.params_sigma)).astype(weights.dtype)
-        moved = self._descend(weights, state["optimizer"], gradient.reshape(weights.shape))
-        new["weights"], new["optimizer"] = jax.tree.map(sealed, moved)
-        return new, messages
+        def run(trial: np.ndarray) -> Batches:
+            return call_on_rows(self._at(held(trial)), inputs, self.cod, batch.rows, batch.dtype)
+
+        if self.calls and has_labels(feedback):
+            job = layout, self.params_sigma, self.calls, run, trials, rng
+            moved, new["search"] = calibrate(state, outputs, feedback, batch, *job)
+        else:
+            slope = self._slope(vector, held, run, trials, feedback, rng)
+            scaled = self._scaled(vector)
+            slope = slope.reshape(scaled.shape).astype(scaled.dtype)
+            delta, optimizer = self._descend(slope, state["optimizer"], scaled)
+            moved = vector + layout.scales * np.ravel(delta)
+            new["optimizer"] = jax.tree.map(sealed, optimizer)
+        return _counted(new, trials) | {"weights": layout.shaped(held(moved))}, messages
+
+    def _slope(
+        self,
+        vector: np.ndarray,
+        held: Callable[[np.ndarray], np.ndarray],
+        run: Callable[[np.ndarray], Batches],
+        trials: Trials,
+        feedback: Feedback,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """The slope of the blurred error in the scaled parameters."""
+
+        def visit(trial: np.ndarray) -> tuple[np.ndarray, float]:
+            outputs = trials.attempt(lambda: run(trial))
+            trials.count(outputs is not None)
+            if outputs is None:  # The parameters themselves stand in for it.
+                trial, outputs = vector, feedback.outputs
+            return held(trial), weighted(scores(outputs, feedback)[0], feedback.weights).mean()
+
+        moves, rises, unit = [], [], self.params_sigma * self.layout.scales
+        for nudge in unit * directions(rng, self.pairs, vector.size)[0]:
+            (up, above), (down, below) = visit(vector + nudge), visit(vector - nudge)
+            moves.append((up - down) / (2 * unit))
+            rises.append((above - below) / (2 * self.params_sigma))
+        spans = self.pairs >= vector.size
+        return np.array(rises) @ (
+            np.linalg.pinv(moves).T if spans else np.array(moves) / self.pairs
+        )
 
     @functools.cached_property
-    def _descend(self) -> Callable[..., Any]:
-        def descend(weights: Array, optimizer: Tree, gradient: Array) -> tuple[Array, Tree]:
-            delta, optimizer = self.optimizer.update(gradient, optimizer, weights, self.step)
-            return weights + delta, optimizer
-
-        return jax.jit(descend)
+    def _descend(self) -> Callable[..., tuple[Array, Tree]]:
+        return jax.jit(lambda *arguments: self.optimizer.update(*arguments, self.step))
 
     def export(self, state: State) -> Any:
+        state = self.upgrade(state)
         return {**state, "optimizer": jax.tree.leaves(state["optimizer"])}
 
     def restore(self, data: Any) -> State:
-        seed, steps, weights, saved = read_fields(data, "seed", "steps", "weights", "optimizer")
-        wide = getattr(weights, "dtype", None) == np.float64
-        weights = read_array(weights, "params", self.start.shape, "f8" if wide else "f4")
-        state = self.from_vector(super().restore({"seed": seed, "steps": steps}), weights)
+        data, layout = super().restore(data), self.layout
+        saved = read_fields(data["weights"], *layout.shapes) if layout.named else [data["weights"]]
+        dtype = "f8" if getattr(saved[0], "dtype", None) == np.float64 else "f4"
+        pairs = zip(saved, layout.shapes.items(), strict=True)
+        arrays = [
+            read_array(np.asarray(a), name, shape, dtype).ravel() for a, (name, shape) in pairs
+        ]
+        state = self.from_vector(data, np.concatenate(arrays))
         fresh, structure = jax.tree.flatten(state["optimizer"])
-        if not isinstance(saved, list) or len(saved) != len(fresh):
+        if not isinstance(data["optimizer"], list) or len(data["optimizer"]) != len(fresh):
             raise ValueError("it holds the state of another optimiser")
         leaves = [
             read_array(leaf, "the optimiser's state", like.shape, like.dtype)
-            for leaf, like in zip(saved, fresh, strict=True)
+            for leaf, like in zip(data["optimizer"], fresh, strict=True)
         ]
-        return {**state, "optimizer": jax.tree.unflatten(structure, leaves)}
+        search = read_memory(data["search"], int(layout.free.sum()))
+        return {**state, "optimizer": jax.tree.unflatten(structure, leaves), "search": search}
 
 
 def black_box(
@@ -179,12 +263,14 @@ def black_box(
     dom: Space,
     cod: Space,
     *,
-    pairs: int = 8,
+    pairs: int | None = None,
     sigma: float = 0.3,
     params: Any = None,
+    bounds: Any = None,
+    scales: Any = None,
     params_sigma: float = 0.1,
     step: StepSize | None = None,
-    optimizer: Any = "adam",
+    optimizer: Any = None,
     error: ErrorLike | None = None,
     accepts_missing: bool = False,
     name: str = "black_box",
@@ -192,30 +278,77 @@ def black_box(
     """Any function on rows as a learner, whose requests are estimated from samples.
 
     A step evaluates each row once, `2 * pairs` more times if a part in front needs a request, and
-    `2 * pairs` more again if there are `params` to learn.
+    `2 * pairs` more again if there are `params` to learn. One of those trials that raises, or is
+    not finite, is dropped and counted in the state's `"failed"`.
+
+    Where its outputs have labels, its `params` take damped Gauss-Newton steps. Otherwise, or if
+    `step` or `optimizer` is given, they learn by evolution strategies.
 
     Args:
         fn: Maps an array of rows to an array of rows, with a tuple of arrays for several wires.
             With `params` it is called as `fn(params, rows)`.
-        pairs: The budget: how many pairs of opposite nudges each estimate uses.
+        dom, cod: The spaces of one row and of one result.
+        pairs: The budget: how many pairs of opposite nudges each estimate uses. The default is 8.
+            Gauss-Newton needs 4 more calls than there are parameters, so for 13 to 60 of those it
+            takes that many by default.
         sigma: The standard deviation of a nudge to an input.
-        params: An array from which its own parameters start. They learn by evolution strategies.
-        params_sigma: The standard deviation of a nudge to a parameter.
-        step, optimizer: As for `Backprop`, but the usual step is 0.03.
+        params: Where its own parameters start: an array, or numbers and arrays by name.
+        bounds: `(low, high)`, which no call of `fn` ever leaves. Each side is one number for all
+            parameters, or has the form of `params`; None is no bound. Named parameters may
+            instead have a pair for each name.
+        scales: How large a change in each parameter counts as 1, in the form of one side of
+            `bounds`. The default is the distance between its bounds, or else 1.
+        params_sigma: The size of a nudge to a parameter, in units of its scale.
+        step, optimizer: For evolution strategies, as for `Backprop`. The default is Adam with a
+            step of 0.03, in units of each scale.
         error: The error that reads requests; by default they are simply better outputs.
         accepts_missing: `fn` reads NaN as a missing value.
+        name: The part's name.
+
+    Returns:
+        A learner from `dom` to `cod`, whose state holds any parameters in `"weights"`.
+
+    Raises:
+        ValueError: A setting is out of range or has no effect, or `params` lie outside `bounds`.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> def decay(p, hours):
+        ...     return p["dose"] * np.exp(-p["rate"] * hours)
+        >>> start, limits = {"dose": 100, "rate": 0.5}, {"dose": (0, 1000), "rate": (0, 1)}
+        >>> f = plr.learners.black_box(decay, plr.R(1), plr.R(1), params=start, bounds=limits)
+        >>> hours = np.arange(24.0)[:, None]
+        >>> model = plr.Model(f).fit(hours, 250 * np.exp(-0.04 * hours), epochs=10)
+        >>> {k: round(float(v), 2) for k, v in model.params["black_box"]["weights"].items()}
+        {'dose': 250.0, 'rate': 0.04}
     """
     reads = None if error is None else as_error(error)
-    common = fn, dom, cod, pairs, sigma, reads, accepts_missing, name
+    common = fn, dom, cod, USUAL_PAIRS if pairs is None else pairs, sigma, reads, accepts_missing
     if params is None:
-        if step is not None or optimizer != "adam":
+        if step is not None or optimizer not in (None, "adam"):
             raise ValueError("a black box has a step and an optimizer only if it has params")
-        return Learner.of(BlackBox(*common))
-    optimizer = as_optimizer(optimizer)
+        if bounds is not None or scales is not None:
+            raise ValueError("a black box has bounds and scales only if it has params")
+        return Learner.of(BlackBox(*common, name))
+    start, calls = read_start(params), None
+    if step is None and optimizer is None:
+        needed = calls_needed(int(Layout(start, bounds, scales).free.sum()))
+        budget = 2 * whole_number(common[3], "a black box's pairs", 1)
+        if needed <= (2 * MOST_PAIRS if pairs is None else budget):
+            calls = max(needed, budget)
+    optimizer = as_optimizer("adam" if optimizer is None else optimizer)
     if step is None and not isinstance(optimizer, Optax):
         step = USUAL_STEP
-    start = fixed_array(params, "a black box's params")
-    step = as_step(step, optimizer)
-    return Learner.of(
-        Evolving(*common, start=start, params_sigma=params_sigma, step=step, optimizer=optimizer)
-    )
+    own = {
+        "start": start,
+        "bounds": copy.deepcopy(bounds),
+        "scales": copy.deepcopy(scales),
+        "calls": calls,
+    }
+    descent = {
+        "params_sigma": params_sigma,
+        "step": as_step(step, optimizer),
+        "optimizer": optimizer,
+    }
+    settings: dict[str, Any] = own | descent
+    return Learner.of(Evolving(*common, name, **settings))

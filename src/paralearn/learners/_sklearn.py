@@ -22,7 +22,7 @@ from ..protocol import (
     whole_number,
 )
 from ._fitted import from_data, to_data
-from ._sampling import sampled_messages
+from ._sampling import Trials, sampled_messages
 from ._support import Unchanging, read_array, read_fields, sealed, small_start
 
 BUFFER = 4096
@@ -142,9 +142,11 @@ class Estimator(Unchanging):
         messages, new = None, {**state, "steps": state["steps"] + 1}
         if feedback.wants_request:
             rng = np.random.default_rng([state["seed"], state["steps"]])
+            trials = Trials(f"inputs nudged by noise of size sigma={self.sigma}")
             messages = sampled_messages(
-                nearby, self.dom, residual, feedback, rng, self.pairs, self.sigma
+                nearby, self.dom, residual, feedback, rng, self.pairs, self.sigma, trials
             )
+            trials.settle()
         if feedback.wants_update:
             x, requests = (np.array(a, np.float64) for a in (residual[0], feedback.requests[0]))
             weights = np.ones(len(x)) if feedback.weights is None else np.float64(feedback.weights)

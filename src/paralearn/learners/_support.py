@@ -1,6 +1,7 @@
 """What the stock learners share: optional packages, and states that cannot be changed."""
 
 import importlib
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,9 +15,9 @@ from ..protocol import (
     Part,
     R,
     Space,
+    Wire,
     pack,
     read_rows,
-    real_number,
     refuse_flaws,
     row_count,
 )
@@ -45,12 +46,6 @@ def sealed(data: Any, dtype: Any = None) -> np.ndarray:
     array = np.array(data, dtype, order="C")
     array.flags.writeable = False
     return array
-
-
-def positive(value: Any, what: str) -> float:
-    if real_number(value, what) == 0:
-        raise ValueError(f"{what} must be above 0; got {value!r}")
-    return float(value)
 
 
 def small_start(rng: np.random.Generator, shape: Sequence[int]) -> np.ndarray:
@@ -84,10 +79,27 @@ def flat(batch: np.ndarray) -> np.ndarray:
     return batch.reshape(len(batch), math.prod(batch.shape[1:]))
 
 
+def side_by_side(batches: Batches) -> np.ndarray:
+    """One row of numbers for each row of several batches."""
+    return np.hstack([flat(np.asarray(batch)) for batch in batches])
+
+
+def cut(table: np.ndarray, wires: Sequence[Wire]) -> Batches:
+    """The inverse of `side_by_side`."""
+    pieces = np.hsplit(table, list(itertools.accumulate(wire.size for wire in wires))[:-1])
+    return tuple(x.reshape(-1, *wire.shape) for x, wire in zip(pieces, wires, strict=True))
+
+
 def call_on_rows(
-    function: Callable[[Any], Any], inputs: Batches, cod: Space, rows: int, dtype: Any
+    function: Callable[[Any], Any],
+    inputs: Batches,
+    cod: Space,
+    rows: int,
+    dtype: Any,
+    *,
+    finite: bool = True,
 ) -> Batches:
-    """Call a user's function on rows, and check what it returns."""
+    """Call a user's function on rows, and check its result. Unless `finite`, NaN may pass."""
     # Copies both ways, because it may write to its argument or reuse its result's memory.
     found = function(pack([batch.copy() for batch in inputs]))
     # The sweep narrows them, unless the next part is on the host too.
@@ -95,5 +107,6 @@ def call_on_rows(
     outputs = read_rows(cod, found, dtype, "its output", exact=real)
     if outputs and (count := row_count(outputs[0])) != rows:
         raise ValueError(f"its function returned {count} rows for {rows}")
-    refuse_flaws(cod, outputs, "its output")
+    if finite:
+        refuse_flaws(cod, outputs, "its output")
     return tuple(np.array(batch) for batch in outputs)
