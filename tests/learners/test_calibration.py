@@ -8,6 +8,7 @@ import pytest
 from scipy.optimize import least_squares, lsq_linear
 
 import paralearn as plr
+from paralearn.errors import Quantile
 from paralearn.learners import black_box
 
 R, RNG = plr.R, np.random.default_rng(0)
@@ -87,10 +88,10 @@ def test_evolution_steps_in_units_of_each_scale():
     np.testing.assert_allclose(f.to_vector(p), [30, 3e-4], rtol=1e-3)
 
 
-def test_under_the_absolute_error_it_finds_the_median():
+def test_under_a_quantile_error_it_finds_the_median():
     y = RNG.lognormal(size=(33, 1)) * 100
     f = black_box(
-        lambda p, x: 0 * x + p, R(1), R(1), params=[1.0], bounds=(0, 1e3), error="absolute"
+        lambda p, x: 0 * x + p, R(1), R(1), params=[1.0], bounds=(0, 1e3), error=Quantile(0.5)
     )
     model = plr.Model(f).fit(y, y, 4, 33)
     np.testing.assert_allclose(f.to_vector(model.params), np.median(y), rtol=0.02)
@@ -99,7 +100,7 @@ def test_under_the_absolute_error_it_finds_the_median():
 def test_in_front_of_another_part_its_parameters_follow_the_slope():
     x = RNG.standard_normal((16, 1))
     f = black_box(np.multiply, R(1), R(1), params=[0.5], bounds=(0, 1))
-    model = plr.Model(f >> plr.Backprop()(plr.para.scale(R(1), 50.0))).fit(x, 10 * x, 60)
+    model = plr.Model(f >> plr.Backprop()(plr.para.linear([[50.0]]))).fit(x, 10 * x, 60)
     np.testing.assert_allclose(model.params["black_box"]["weights"], 0.2, atol=0.02)
 
 

@@ -136,7 +136,9 @@ class _Survey(Findings):
                 example["b"] = values.pack(targets)
                 batch = Batch(_ROWS, self.dtype, training=True)
                 step = sweep.step(params, inputs, copy.deepcopy(targets), batch)
-                sweep.loss(step.values, targets, batch)
+                # A part that judges its own labels, as a solver does, may refuse random ones.
+                if self.asked or not graph.own_losses:
+                    sweep.loss(step.values, targets, batch)
         except Exception as error:
             fault = as_fault(error)
             fault.example = example
