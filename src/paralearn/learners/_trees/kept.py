@@ -48,10 +48,9 @@ class Kept:
             table = self._table((batch.data_mark, rows), forest, x) if inside else None
             if table is None:
                 return total(forest, x)
-            about = *table, x.view(np.uint32), numbers, len(forest)
-            sums, counts = walks.recall(*about)
+            sums, counts = walks.recall(*table, x.view(np.uint32), numbers, len(forest))
             walks.add_trees(*fields(forest), x, sums, counts)
-            walks.keep(*about, sums)
+            walks.keep(table.sums, table.counts, numbers, len(forest), sums)
         return sums
 
     def _table(

@@ -69,15 +69,12 @@ def _best_cut(
 ) -> tuple[float, int, bool]:
     """A gain above `best` in one column: it, the first bin to go right, and the side for missing.
 
-    It leaves the histogram empty. `sums` is room to work in.
+    It leaves the histogram empty. `sums` has the node's totals, and then room to work in.
     """
     m = histograms.shape[2] // 2
     whole, left = 0, 1
     for k in range(2 * m):
-        sums[whole, k], sums[left, k] = histograms[c, MISSING, k], 0.0
-    for code in range(bins):
-        for k in range(2 * m):
-            sums[whole, k] += histograms[c, code, k]
+        sums[left, k] = 0.0
     unsplit = 0.0
     for k in range(m):
         unsplit += sums[whole, k] ** 2 / (sums[whole, m + k] + penalty)
@@ -141,6 +138,11 @@ def grow(
         for first in range(0, count, together):
             some = columns[first : min(first + together, count)]
             _fill(histograms, codes, stats, own, some)
+            for k in range(0 if first else stats.shape[1]):
+                total = 0.0
+                for code in range(MISSING + 1):
+                    total += histograms[0, code, k]
+                sums[0, k] = total
             for c in range(len(some)):
                 best, at, side = _best_cut(histograms, c, sizes[some[c]], penalty, best, sums)
                 if at >= 0:

@@ -81,7 +81,11 @@ def recall(
         number, differs = U(numbers[row]), np.uint32(0)
         for j in range(bits.shape[1]):
             differs |= known[number, U(j)] ^ bits[U(row), U(j)]
-        if not differs and counts[number] <= trees:
+        if differs or counts[number] > trees:
+            counts[number] = 0
+            for j in range(bits.shape[1]):
+                known[number, U(j)] = bits[U(row), U(j)]
+        elif counts[number]:
             held[row] = counts[number]
             for k in range(sums.shape[1]):
                 found[row, k] = sums[number, k]
@@ -89,14 +93,10 @@ def recall(
 
 
 @compiled
-def keep(
-    known: Array, sums: Array, counts: Array, bits: Array, numbers: Array, trees: int, new: Array
-) -> None:
-    """Store rows with their `new` sums over so many `trees`."""
-    for row in range(len(bits)):
+def keep(sums: Array, counts: Array, numbers: Array, trees: int, new: Array) -> None:
+    """Store the `new` sums, over so many `trees`, of rows that were just recalled."""
+    for row in range(len(numbers)):
         number = U(numbers[row])
-        for j in range(bits.shape[1]):
-            known[number, U(j)] = bits[U(row), U(j)]
         for k in range(sums.shape[1]):
             sums[number, k] = new[row, k]
         counts[number] = trees
