@@ -56,7 +56,9 @@ def compare(label, rows, columns, count, /, batch=None, classes=False, runs=2, *
     epochs = count if batch is None else count // 10
     plr.Model(f).fit(x, y, epochs=2, batch_size=batch or rows)
     ours, model = timed(lambda: plr.Model(f).fit(x, y, epochs, batch or rows), runs)
-    peer, booster = timed(lambda: xgboost.train(settings, xgboost.QuantileDMatrix(x, y), count), runs)
+    peer, booster = timed(
+        lambda: xgboost.train(settings, xgboost.QuantileDMatrix(x, y), count), runs
+    )
     assert model.params["trees"]["rounds"] == count
 
     def score(output):

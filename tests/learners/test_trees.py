@@ -12,7 +12,7 @@ from scipy.stats import norm
 
 import paralearn as plr
 from paralearn.learners import trees
-from paralearn.learners._trees import bins, kept, waiting, walks
+from paralearn.learners._trees import bins, kept, margins, waiting, walks
 from paralearn.para import activation, dense
 from paralearn.protocol import Batch
 
@@ -264,6 +264,27 @@ def test_the_request_is_the_slope_of_the_blurred_forest():
 
 def test_first_in_front_of_a_relu_network():
     assert accuracy(fitted(trees(3, 4) >> HEAD, y=CLASSES, epochs=12)) > 0.9
+
+
+def test_they_go_on_learning_when_the_network_behind_fits_its_rows(monkeypatch):
+    def movement():
+        model = fitted(trees(3, 4) >> HEAD, y=CLASSES, epochs=12)
+        before = model.part("trees").predict(X)
+        after = model.fit(X[:512], CLASSES[:512], batch_size=64).part("trees").predict(X)
+        assert accuracy(model) > 0.93
+        return np.abs(after - before).mean() / before.std(0).mean()
+
+    adapted = movement()
+    monkeypatch.setattr(margins, "_FITTED", 0)
+    assert adapted > 5 * movement()
+
+
+def test_labels_are_never_taken_for_a_classifiers_requests(monkeypatch):
+    y = np.where(X[:, :1] > 2, 100 * X[:, 1:2], 0)  # Most rows are soon fitted all but exactly.
+    passed_on = trees(3, 1) >> plr.Backprop(0.1)(activation("identity", R(1)))
+    found = [fitted(f, y=y).predict(X) for f in (trees(3, 1), passed_on)]
+    monkeypatch.setattr(margins, "_FITTED", 0)
+    np.testing.assert_allclose(found, [fitted(trees(3, 1), y=y).predict(X)] * 2, atol=1e-3)
 
 
 def test_in_the_middle_they_teach_the_part_in_front():

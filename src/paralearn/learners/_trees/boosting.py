@@ -1,6 +1,8 @@
 """Further trees, each a Newton step towards what some rows were asked for."""
 
+import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,14 @@ from .kept import Kept
 _JUDGING_ROWS = 256
 _MOST_HALVINGS = 40
 _MOST_NEWTON_STEPS = 12
-_QUADRATIC = Quadratic()
+QUADRATIC = Quadratic()
+
+
+@functools.lru_cache(maxsize=64)
+def _on_logits(error: Error) -> bool:
+    """Whether outputs stand for probabilities through a sigmoid or a softmax."""
+    chances = error.probabilities(np.zeros((1, 2)))
+    return chances is not None and bool(np.all(np.asarray(chances) == 0.5))
 
 
 class Plan(NamedTuple):
@@ -30,7 +39,8 @@ class Plan(NamedTuple):
     max_trees: int
 
 
-class Targets(NamedTuple):
+@dataclass
+class Targets:
     """Each row's request and weight, and the error that reads them."""
 
     error: Error
@@ -44,20 +54,23 @@ class Targets(NamedTuple):
         return np.average(values, axis=0, weights=self.weights)
 
     def losses(self, outputs: np.ndarray) -> np.ndarray:
-        return self.weigh(np.asarray(self.error.value(outputs, self.wanted), np.float64))
+        losses = self.error.value(np.asfortranarray(outputs), np.asfortranarray(self.wanted))
+        return self.weigh(np.asarray(losses, np.float64))
 
     def stats(self, outputs: np.ndarray) -> np.ndarray:
         """Each row's slopes, and then its curvatures, in units of a typical row's curvature."""
         error, m = self.error, outputs.shape[1]
         stats = np.empty((len(outputs), 2 * m))
-        stats[:, :m] = slopes = np.asarray(error.slope(outputs, self.wanted))
-        if error == _QUADRATIC:
-            stats[:, m:] = 1
+        if error == QUADRATIC:
+            stats[:, :m], stats[:, m:] = outputs - self.wanted, 1
             return self.weigh(stats)
-        curves = np.abs(np.asarray(error.curvature(outputs, self.wanted), np.float64))
+        # NumPy sums along short rows slowly, unless they are laid out by columns.
+        outputs, wanted = np.asfortranarray(outputs), np.asfortranarray(self.wanted)
+        slopes = np.asarray(error.slope(outputs, wanted), np.float64)
+        curves = np.abs(np.asarray(error.curvature(outputs, wanted), np.float64))
         if error.no_inverse:
             # Where it is straight, take the parabola that has its lowest point at the label.
-            gaps = np.abs(outputs - self.wanted)
+            gaps = np.abs(outputs - wanted)
             reach = np.maximum(gaps, self.mean(np.sqrt(gaps)) ** 2)
             curves = np.where(curves > 0, curves, np.abs(slopes) / np.where(reach > 0, reach, 1))
         if error.takes_classes and m > 1:
@@ -66,14 +79,20 @@ class Targets(NamedTuple):
             raise FloatingPointError(f"the {error.name} error has no finite slope at its output")
         if not curves.any():
             curves = np.ones_like(curves)
-        if error.probabilities(outputs[:1]) is None:
+        if not _on_logits(error):
             typical = self.mean(np.sqrt(curves)).mean() ** 2  # A few large ones do not rule it.
         else:
             # Rows that are certain have no curvature, and must not take the penalty with them.
             typical = self.weigh(curves * curves).sum() / self.weigh(curves).sum() or 1.0
-        stats[:, m:] = np.maximum(curves, 1e-12 * typical)
-        stats /= typical
+        stats[:, :m], stats[:, m:] = slopes / typical, np.maximum(curves / typical, 1e-12)
         return self.weigh(stats)
+
+    def newton(
+        self, stats: np.ndarray, found: np.ndarray, rows: np.ndarray, width: int, penalty: float
+    ) -> np.ndarray:
+        """Each leaf's whole step, from the `stats` of those `rows` that were `found` in it."""
+        sums, m = kernels().leaf_sums(found, stats, rows, width), stats.shape[1] // 2
+        return -sums[:, :m] / (sums[:, m:] + penalty)
 
     def safe(
         self,
@@ -83,8 +102,6 @@ class Targets(NamedTuple):
         add: Callable[..., np.ndarray],
     ) -> np.ndarray:
         """Each leaf's step, halved until it does not raise the error, which `add` sums by leaf."""
-        if self.error == _QUADRATIC:
-            return steps
         before = self.losses(outputs)
         allowed = add(before + 1e-6 * np.abs(before))
         for _ in range(_MOST_HALVINGS):
@@ -98,7 +115,7 @@ class Targets(NamedTuple):
     def best_constant(self, outputs: np.ndarray) -> np.ndarray:
         """One output for all rows, found by Newton's method from the mean of `outputs`."""
         constant, found = self.mean(outputs), np.zeros(len(outputs), np.intp)
-        for _ in range(1 if self.error == _QUADRATIC else _MOST_NEWTON_STEPS):
+        for _ in range(1 if self.error == QUADRATIC else _MOST_NEWTON_STEPS):
             outputs = np.tile(constant, (len(found), 1))
             slopes, curves = np.split(self.stats(outputs).sum(0, keepdims=True), 2, axis=1)
             # An absent class is best at minus infinity. Half a row's curvature stops it on the way.
@@ -147,9 +164,11 @@ def boost(
         mass = add(targets.weigh(np.ones(count)))
         means = add(targets.weigh(absorbed)) / np.where(mass > 0, mass, 1)
         leaves, outputs = leaves + means, outputs - absorbed + means.take(found, 0)
-    sums = add(stats)
-    steps = -plan.rate * sums[:, :m] / (sums[:, m:] + plan.penalty)
-    steps = targets.safe(outputs, found, steps, add)
+    steps = plan.rate * targets.newton(stats, found, rows, width, plan.penalty)
+    # A logit's curvature changes by under e times along a short step, so that one is downhill.
+    short = _on_logits(targets.error) and plan.rate <= 0.25 and np.abs(steps).max() <= 0.5
+    if targets.error != QUADRATIC and not short:
+        steps = targets.safe(outputs, found, steps, add)
     leaves += steps
     if not np.isfinite(leaves).all():
         raise FloatingPointError("its new leaves are not finite")

@@ -21,13 +21,15 @@ from ...protocol import (
     Slope,
     Whole,
     as_error,
+    real_number,
     saveable,
     whole_number,
 )
 from .._support import Unchanging, read_array, read_fields, sealed
 from . import kept, waiting
-from .boosting import Plan, boost
+from .boosting import QUADRATIC, Plan, boost
 from .forest import FIELDS, fields, kernels, random_tree, read_forest, total
+from .margins import Margins, mostly_fitted
 
 MAX_DEPTH = 12
 # On new rows trees come quickly at first, and then slow down so that each sees more.
@@ -45,7 +47,8 @@ class Trees(Unchanging):
     """Its state holds the `forest`, grown in so many `rounds`, and the rows `waiting` for more.
 
     `data` marks the data set that it is learning, if any. It has made `passes` over that, and has
-    taken `batches` since. `spare_rows` were too few to earn a tree under `every`.
+    taken `batches` since. `spare_rows` were too few to earn a tree under `every`, and `level` is
+    the mean size of the last pass's requests.
     """
 
     n: Annotated[int, Whole(1, what="trees' n")]
@@ -75,6 +78,8 @@ class Trees(Unchanging):
             "spread": sealed(np.ones(self.n)),
             "waiting": waiting.nothing(self.n, self.m),
             "data": None,
+            "level": 0.0,
+            "reach": 0.0,
             "seed": seed,
         }
 
@@ -104,7 +109,7 @@ class Trees(Unchanging):
         data = None if batch.numbers is None else batch.data_mark or 0
         size, state = batch.data_rows or 0, dict(state)
         if data != state["data"]:
-            state.update(data=data, passes=0, batches=0, spare_rows=0)
+            state.update(data=data, passes=0, batches=0, spare_rows=0, level=0.0)
         if state["passes"] and not state["batches"] and (left := len(state["waiting"]["x"])):
             # What the first pass left over is about to come again.
             state.update(waiting=waiting.nothing(self.n, self.m), spare_rows=left)
@@ -148,6 +153,13 @@ class Trees(Unchanging):
         state = {**state, "waiting": waiting.nothing(self.n, self.m)}
         if not count or not len(order):
             return state
+        if state["passes"] and targets.error == QUADRATIC:
+            # Labels are the same in every pass. Requests that move come from a part behind.
+            level, before = float(np.abs(targets.wanted).mean()), state["level"]
+            if before and abs(level - before) > 1e-5 * before and mostly_fitted(targets, outputs):
+                targets = Margins(targets, outputs, state["reach"])
+                state["reach"] = targets.reach
+            state["level"] = level
         bins = kept.binned(forest, x, order, targets.weights, self.bins)
         plan = Plan(*(getattr(self, setting) for setting in Plan._fields))
         for number in range(rounds, rounds + count):
@@ -164,8 +176,8 @@ class Trees(Unchanging):
     def restore(self, data: Any) -> State:
         if isinstance(data, dict) and "last_batch" in data:
             data = self._from_first_release(data)
-        names = "forest", "spread", "waiting", "data", *_COUNTS
-        forest, spread, rows, mark, *counts = read_fields(data, *names)
+        names = "forest", "spread", "waiting", "data", "level", "reach", *_COUNTS
+        forest, spread, rows, mark, level, reach, *counts = read_fields(data, *names)
         spread = read_array(spread, "the columns' spread", (self.n,), np.float64)
         if spread.min() <= 0:
             raise ValueError("a column's spread is not positive")
@@ -174,6 +186,8 @@ class Trees(Unchanging):
             "spread": spread,
             "waiting": waiting.read_waiting(rows, self.n, self.m),
             "data": None if mark is None else whole_number(mark, "the data's mark", -(2**63)),
+            "level": real_number(level, "the requests' level"),
+            "reach": real_number(reach, "the steps' reach"),
         }
 
     def upgrade(self, state: State) -> State:
@@ -194,7 +208,7 @@ class Trees(Unchanging):
         asked = np.hstack([outputs, wanted, np.tile([1, -1], (len(x), 1))])
         rows = {"x": x.view(np.uint32), "asked": asked, "carried": carried and bool(len(x))}
         own = {"forest": forest, "spread": spread, "waiting": rows, "rounds": rounds, "seed": seed}
-        return dict.fromkeys(_COUNTS, 0) | own | {"data": None}
+        return dict.fromkeys(_COUNTS, 0) | own | {"data": None, "level": 0.0, "reach": 0.0}
 
 
 def trees(

@@ -4,9 +4,9 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from ...protocol import Error, Feedback, Request, as_error
+from ...protocol import Error, Feedback, Request
 from .._support import read_array, read_fields, sealed
-from .boosting import Targets
+from .boosting import QUADRATIC, Targets
 from .growing import appended
 
 #: Trees grow at once, whatever the cadence, when this much is waiting.
@@ -29,11 +29,15 @@ def nothing(n: int, m: int) -> Waiting:
 
 def arriving(x: np.ndarray, outputs: np.ndarray, feedback: Feedback) -> Waiting:
     """One batch. It shares memory with `x`."""
-    carried = bool(feedback.errors[0].no_inverse) and not isinstance(feedback.messages[0], Request)
+    error, sloped = feedback.errors[0], not isinstance(feedback.messages[0], Request)
+    carried = sloped and bool(error.no_inverse)
     m = outputs.shape[1]
     asked = np.empty((len(x), 2 * m + 2))
     asked[:, :m] = outputs
-    asked[:, m:-2] = outputs - feedback.slopes[0] if carried else feedback.requests[0]
+    if carried or (sloped and error == QUADRATIC):
+        asked[:, m:-2] = outputs - feedback.slopes[0]  # In float32 a small slope would be lost.
+    else:
+        asked[:, m:-2] = feedback.requests[0]
     asked[:, -2] = 1 if feedback.weights is None else feedback.weights
     asked[:, -1] = -1 if feedback.numbers is None else feedback.numbers
     if not np.isfinite(asked).all():
@@ -68,7 +72,7 @@ def lesson(waiting: Waiting, error: Error) -> tuple[np.ndarray, np.ndarray, Targ
         weights = _as_counts(asked[order, -2]) if numbered else asked[order, -2]
     asked, m = asked.take(order, 0), asked.shape[1] // 2 - 1
     outputs, wanted = asked[:, :m].copy(), asked[:, m:-2].copy()
-    error = as_error("quadratic") if waiting["carried"] else error
+    error = QUADRATIC if waiting["carried"] else error
     return order, outputs, Targets(error, wanted, weights)
 
 

@@ -123,6 +123,19 @@ def leaf_sums(found: Array, values: Array, rows: Array, width: int) -> Array:
 
 
 @compiled
+def leaf_products(found: Array, vectors: Array, sizes: Array, rows: Array, width: int) -> Array:
+    """The sum of size × v vᵀ over those `rows` that are in each leaf."""
+    m = vectors.shape[1]
+    sums = np.zeros((width, m, m))
+    for row in rows:
+        for j in range(m):
+            leaf, factor = U(found[row]), sizes[row] * vectors[row, j]
+            for k in range(m):
+                sums[leaf, j, U(k)] += factor * vectors[U(row), U(k)]
+    return sums
+
+
+@compiled
 def variances(
     column: Array, threshold: Array, missing_right: Array, leaves: Array, x: Array
 ) -> Array:
