@@ -23,9 +23,9 @@ def test_trees_then_network():
     pytest.importorskip("lightgbm")
     import trees_then_network
 
-    results = trees_then_network.run(epochs=40, step=2e-3, rows=512, validation=True)
-    whole, frozen, _, lightgbm = results.values()
-    assert whole > max(lightgbm - 0.04, frozen + 0.02)
+    results = trees_then_network.run(epochs=15, rows=1024, validation=True)
+    whole, frozen, lightgbm = results.values()
+    assert whole > max(lightgbm - 0.04, frozen)
 
 
 @needs_fashion

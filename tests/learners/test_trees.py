@@ -14,7 +14,7 @@ import paralearn as plr
 from paralearn.learners import trees
 from paralearn.learners._trees import bins, kept, margins, waiting, walks
 from paralearn.para import activation, dense
-from paralearn.protocol import Batch
+from paralearn.protocol import Batch, Feedback, Slope
 
 R = plr.R
 RNG = np.random.default_rng(0)
@@ -94,7 +94,7 @@ def test_counts_of_very_different_sizes(error):
 def test_a_quantile_at_any_scale(scale):
     noise = np.random.default_rng(0).exponential(size=640)
     y = scale * (50 + 5 * (X[:, 0] > 0) + noise)
-    model = fitted(trees(3, 1, depth=2, error=plr.errors.Quantile(0.8)), y=y)
+    model = fitted(trees(3, 1, depth=1, error=plr.errors.Quantile(0.8)), y=y)
     right = 50 + 5 * (X[:, 0] > 0) - np.log(0.2)
     assert np.median(np.abs(model.predict(X)[:, 0] / scale - right)) < 0.3
 
@@ -266,17 +266,18 @@ def test_first_in_front_of_a_relu_network():
     assert accuracy(fitted(trees(3, 4) >> HEAD, y=CLASSES, epochs=12)) > 0.9
 
 
-def test_they_go_on_learning_when_the_network_behind_fits_its_rows(monkeypatch):
-    def movement():
-        model = fitted(trees(3, 4) >> HEAD, y=CLASSES, epochs=12)
-        before = model.part("trees").predict(X)
-        after = model.fit(X[:512], CLASSES[:512], batch_size=64).part("trees").predict(X)
-        assert accuracy(model) > 0.93
-        return np.abs(after - before).mean() / before.std(0).mean()
-
-    adapted = movement()
-    monkeypatch.setattr(margins, "_FITTED", 0)
-    assert adapted > 5 * movement()
+def test_slopes_that_have_mostly_vanished_still_move_every_row():
+    part, x = trees(1, 2, every=32, penalty=0.1).parts["trees"], np.repeat([[0.0], [1], [2]], 20, 0)
+    p = state(fitted(plr.Learner.of(part), x, np.hstack([x, -x]), epochs=30, batch_size=60))
+    batch = Batch(60, np.float64, True, 0, None, np.arange(60), 60, p["data"])
+    # As a confident classifier sends: tiny for two groups of rows, each in its own direction.
+    slopes = np.repeat([[1e-6, 0], [0, -1e-4], [0.3, 0.4]], 20, 0)
+    (before,), residual = part.forward(p, (x,), batch)
+    about = (R(2),), (part.reads,), (before,), (Slope(slopes),), 60, np.float64
+    p, _ = part.backward(p, residual, Feedback(*about, numbers=batch.numbers))
+    moved = part.implement(p, (x,), batch)[0] - before
+    along = -slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
+    np.testing.assert_allclose(moved, 0.2 * before.std(0).mean() * along, atol=0.02)
 
 
 def test_labels_are_never_taken_for_a_classifiers_requests(monkeypatch):
