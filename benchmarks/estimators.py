@@ -24,7 +24,7 @@ from sklearn.preprocessing import StandardScaler
 from statsmodels.datasets import fair, randhie
 
 import paralearn as plr
-from paralearn._training import estimators
+from paralearn._training import estimator_base
 
 MLBENCH = Path("/usr/lib/R/site-library/mlbench/data")  # Debian's r-cran-mlbench
 
@@ -77,7 +77,7 @@ def measure(name, validation):
         if validation:
             x, x_test, t, t_test = train_test_split(x, t, random_state=seed)
         else:  # Each fit pays for its own compilation.
-            estimators._learner.cache_clear()
+            estimator_base._learner.cache_clear()
             jax.clear_caches()
         ours, row = kind(random_state=seed), []
         for estimator in (ours, peer(ours, seed)):

@@ -13,6 +13,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import paralearn as plr
 from paralearn._cli.dataset import training_set
@@ -62,10 +65,24 @@ def rings(trained):
     return trained[1]
 
 
+def rows_of(part):
+    data = training_set(Path("rings.csv"), Format(), Roles("ring"), Recipe(widths=[32]))
+    rows = getattr(data.rows, part)
+    return data.x[rows], np.array(data.target.labels)[data.y[rows]]
+
+
 def test_it_beats_the_linear_baseline_and_prints_both(paralearn, rings):
     scores = paralearn.json("show rings.plr")["scores"]
-    data = training_set(Path("rings.csv"), Format(), Roles("ring"))
-    linear = LogisticRegression().fit(data.x.train, data.y.train).score(data.x.test, data.y.test)
+    (x, y), (x_test, y_test) = rows_of("train"), rows_of("test")
+    fitted = make_pipeline(StandardScaler(), LogisticRegression()).fit(x.to_numpy(), y)
+    linear, shares = (
+        fitted.score(x_test.to_numpy(), y_test),
+        fitted.predict_proba(x_test.to_numpy()),
+    )
+    assert scores["linear"]["log_loss"] == pytest.approx(log_loss(y_test, shares), abs=1e-3)
+    shares = plr.load("rings.plr").predict_proba(x_test)
+    assert scores["model"]["auc"] == pytest.approx(roc_auc_score(y_test, shares[:, 1]))
+    assert scores["model"]["log_loss"] == pytest.approx(log_loss(y_test, shares), abs=1e-6)
     assert scores["linear"]["accuracy"] == pytest.approx(linear)
     assert scores["model"]["accuracy"] > 0.95 > 0.8 > linear
     assert re.search(rf"linear baseline +{linear:.1%}", rings.stdout)
@@ -75,9 +92,9 @@ def test_it_beats_the_linear_baseline_and_prints_both(paralearn, rings):
 
 
 def test_the_model_is_that_of_the_best_epoch(rings):
-    model, data = plr.load("rings.plr"), training_set(Path("rings.csv"), Format(), Roles("ring"))
+    model = plr.load("rings.plr")
     best = min(record["validation_loss"] for record in model.history)
-    assert model.loss(data.x.validation, data.y.validation) == pytest.approx(best)
+    assert model.loss(*rows_of("validation")) == pytest.approx(best)
 
 
 def test_predictions_follow_the_rows_and_match_columns_by_name(paralearn, rings):
@@ -115,19 +132,20 @@ def test_only_what_a_spreadsheet_would_run_is_marked():
         assert as_text(cell) == cell
 
 
-def test_balance_divides_by_the_training_shares(rings):
-    card = read_card(Path("rings.plr"))
-    even = card.model_copy(update={"balance": True})
-    outputs = np.log([card.target.counts])
-    assert card.probabilities(outputs, "softmax")[0] == pytest.approx([1 / 3, 2 / 3], abs=0.01)
-    assert even.probabilities(outputs, "softmax")[0] == pytest.approx([0.5, 0.5])
+def test_balance_divides_by_the_training_shares(paralearn, rings):
+    paralearn(f"{TRAIN} --balance --out even")
+    x, counts = rows_of("test")[0], read_card(Path("even")).target.counts
+    wanted = plr.load("rings.plr").predict_proba(x) / counts
+    np.testing.assert_allclose(plr.load("even").predict_proba(x), wanted / wanted.sum(1)[:, None])
 
 
 def test_regression_answers_in_the_users_units(paralearn):
     x = np.random.default_rng(0).uniform(-2, 2, 282)
     y = 1e9 + 1000 * x**2
     write("curve.csv", ["x", "y"], zip(x, y, strict=True))
-    result = paralearn.json("train curve.csv --target y --out m --report r.html --epochs 80")
+    result = paralearn.json(
+        "train curve.csv --target y --out m --report r.html --epochs 80 --rule backprop"
+    )
     assert result["task"] == "regression"
     assert result["scores"]["model"]["r2"] > 0.99 and result["scores"]["linear"]["r2"] < 0.2
     paralearn("predict m curve.csv --out p.csv")
@@ -177,6 +195,42 @@ def test_a_killed_run_resumes(paralearn, rings):
             time.sleep(0.1)
         child.kill()
     assert "Resuming" in paralearn(f"{TRAIN} --out m --resume").stdout
+    np.testing.assert_array_equal(weights("m"), weights("rings.plr"))
+
+
+def test_a_second_run_with_the_same_out_is_refused(paralearn, rings, monkeypatch):
+    refusals = []
+
+    def fit(*_, **__):
+        monkeypatch.undo()
+        monkeypatch.chdir(folder)
+        refusals.append(paralearn.refusal(f"{TRAIN} --out ./rings.plr"))
+        raise MemoryError
+
+    folder, before = Path.cwd(), Path("rings.plr").read_bytes()
+    monkeypatch.setattr(plr.Model, "fit", fit)
+    paralearn(f"{TRAIN} --out rings.plr", 1)
+    assert "another run is writing rings.plr" in refusals[0]
+    assert Path("rings.plr").read_bytes() == before
+
+
+def test_a_failed_report_leaves_the_old_model(paralearn, rings, monkeypatch):
+    before = Path("rings.plr").read_bytes()
+    monkeypatch.setattr("paralearn._cli.report.render", lambda *_, **__: 1 / 0)
+    paralearn(f"{TRAIN} --seed 1 --out rings.plr --report r.html", 1)
+    assert Path("rings.plr").read_bytes() == before
+
+
+def test_a_checkpoint_that_cannot_be_written_is_a_warning(paralearn, rings, monkeypatch):
+    save = plr.Model.save
+
+    def full(model, path):
+        if path.suffix == ".checkpoint":
+            raise OSError(28, "No space left on device")
+        save(model, path)
+
+    monkeypatch.setattr(plr.Model, "save", full)
+    assert paralearn(f"{TRAIN} --out m").stderr.count("warning: cannot write m.checkpoint") == 1
     np.testing.assert_array_equal(weights("m"), weights("rings.plr"))
 
 
@@ -244,6 +298,10 @@ def test_each_rule_is_the_librarys(rule):
         ("train rings.csv -t ring -o m --learner a.py:f --widths 3", "leave out --widths"),
         ("train rings.csv -t x -o m --balance", "is for classes"),
         ("train rings.csv -t x -o m --widths 0 --optimiser sgd --step 1e30", "diverged"),
+        ("train rings.csv -t x -o m --time-column ring", "must hold numbers or dates"),
+        ("train rings.csv -t ring -o m --weight-column x", "has the negative weight"),
+        ("train rings.csv -t ring -o m --group-column z", "has no column 'z'"),
+        ("train rings.csv -t ring -o m --text-encoder any", "has no such column"),
         ("predict rings.csv rings.csv", "not a paralearn model"),
         ("predict rings.plr rings.html", "lacks columns that the model needs: 'x', 'y'"),
         ("predict rings.plr .", "trained on a table"),
@@ -268,9 +326,9 @@ def test_a_failed_prediction_leaves_the_old_file(paralearn, rings):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda card: card.update(version=2),
-        lambda card: card["inputs"]["features"][0].update(scale=0.0),
-        lambda card: card["inputs"]["features"].pop(),
+        lambda card: card.update(version=3),
+        lambda card: card["target"]["counts"].pop(),
+        lambda card: card["inputs"]["fields"].pop(),
         lambda card: card["target"]["labels"].append("third"),
     ],
 )

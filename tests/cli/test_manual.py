@@ -9,7 +9,8 @@ from typer.main import get_command
 from paralearn._cli import app
 from paralearn._cli.readers import limits
 
-PAGE = (Path(__file__).parents[2] / "docs" / "command.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "command.md").read_text(encoding="utf-8")
 
 
 def test_its_commands_run(paralearn, monkeypatch):
@@ -37,5 +38,6 @@ def test_it_has_every_flag_and_limit():
     commands = get_command(app).commands.values()
     flags = {name for command in commands for p in command.params for name in p.opts}
     assert not [flag for flag in flags if flag.startswith("--") and flag not in PAGE]
+    pages = PAGE + (DOCS / "files.md").read_text(encoding="utf-8")
     stated = [value for name, value in vars(limits).items() if name.isupper()]
-    assert not [value for value in stated if f"{value:,}" not in PAGE]
+    assert not [value for value in stated if f"{value:,}" not in pages]

@@ -1,5 +1,6 @@
 """The command still reads the models that its releases wrote."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,14 @@ def test_a_released_model_predicts_what_it_did(paralearn, path):
     paralearn(f"predict {path} {data} --out answers.csv")
     expected = pd.read_csv(path.with_suffix(".csv"))
     pd.testing.assert_frame_equal(pd.read_csv("answers.csv"), expected, atol=1e-5)
+
+
+def test_a_model_of_format_1_predicts_on_a_dataframe():
+    path = MODELS[0].parents[1] / "format-1" / "command-table.safetensors"
+    model, expected = plr.load(path), pd.read_csv(path.with_suffix(".csv"))
+    table = pd.read_csv(io.StringIO(samples.TABLE)).iloc[:, ::-1]
+    assert model.predict(table).tolist() == expected["prediction"].tolist()
+    np.testing.assert_allclose(model.predict_proba(table), expected.iloc[:, 1:], atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["table", "images"])

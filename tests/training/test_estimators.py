@@ -1,12 +1,17 @@
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import paralearn as plr
@@ -96,3 +101,78 @@ def test_a_missing_value_does_not_spoil_its_column():
     for row in ([np.nan, 1], [2, 2], [np.nan, 3]):
         regressor.partial_fit([row], [row[1]])
     assert np.isfinite(regressor.scaler_.transform([[1, 1]])).all()
+
+
+def table(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"size": rng.normal(size=rows), "colour": rng.choice([*"rgb"], rows)})
+    y = np.where((frame["size"] > 0) != (frame["colour"] == "r"), "yes", "no")
+    frame.loc[::17, "size"] = None
+    return frame.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(range(rows), "D")), y
+
+
+def test_a_raw_dataframe_is_matched_by_name():
+    (frame, y), (new, truth) = table(400), table(100, seed=1)
+    classifier = plr.Classifier().fit(frame, y)
+    assert classifier.score(new, truth) > 0.85
+    other = pl.DataFrame(new.assign(extra=0).iloc[:, ::-1].to_dict("list"))
+    np.testing.assert_array_equal(classifier.predict_proba(other), classifier.predict_proba(new))
+    with pytest.raises(ValueError, match="colour"):
+        classifier.predict(new.drop(columns="colour"))
+    assert classifier.partial_fit(new[:1], truth[:1]).score(new, truth) > 0.85
+
+
+def test_a_learner_may_read_the_columns_itself():
+    frame, _ = table(200)
+    encoder = plr.tables.categories(frame[["colour"]])
+    classifier = plr.Classifier(encoder >> plr.Backprop(1.0, "softmax")(para.dense(3, 2)), epochs=9)
+    assert classifier.fit(frame, frame["colour"] == "g").score(frame, frame["colour"] == "g") == 1
+
+
+@pytest.mark.slow
+def test_the_blend_takes_a_dataframe():
+    (frame, y), (new, truth) = table(400), table(100, seed=1)
+    classifier = pickle.loads(pickle.dumps(plr.Classifier("blend", epochs=3).fit(frame, y)))
+    assert classifier.score(new, truth) > 0.9 and not hasattr(classifier, "partial_fit")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_noise_gets_a_constant(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(size=(3600, 8)), rng.random(3600) < 0.3
+    shares = plr.Classifier().fit(x[:600], y[:600]).predict_proba(x[600:])
+    assert log_loss(y[600:], shares) < log_loss(y[600:], np.full(3000, y[:600].mean())) + 0.003
+    assert plr.Regressor().fit(x[:600], y[:600]).score(x[600:], y[600:]) > -0.01
+
+
+def test_weights_move_the_answer_and_own_validation_rows_stop_training():
+    x, y = np.zeros((2, 1)), [0, 1]
+    line = plr.Classifier(plr.Backprop(1.0, "softmax")(para.dense(1, 2)))
+    assert line.fit(x, y, [0.1, 0.3]).predict_proba(x)[0, 1] == pytest.approx(0.75, abs=0.01)
+    wrong = plr.Classifier(para.dense(4, 3)).fit(X, CLASSES, validation=(X, (CLASSES + 1) % 3))
+    assert wrong.model_.history[-1]["stopped"] and wrong.n_iter_ < 60
+
+
+def test_a_sparse_matrix_and_several_labels():
+    marks = np.random.default_rng(0).random((300, 6)) < 0.3
+    classifier = plr.Classifier().fit(sparse.csr_array(marks * 5.0), marks[:, :3])
+    np.testing.assert_array_equal(classifier.predict(marks * 5.0), marks[:, :3])
+
+
+def test_counts_are_not_standardised_and_positive_targets_stay_positive():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 2))
+    rate = 4 * np.exp(0.3 * x[:, 0])
+    counts = plr.Regressor(plr.Backprop(0.01, "poisson")(para.dense(2, 1))).fit(
+        x, rng.poisson(rate)
+    )
+    np.testing.assert_allclose(counts.predict(x), rate, rtol=0.25)
+    assert plr.Regressor().fit(x, np.exp(2 * x[:, 0])).predict(3 * x).min() > 0
+
+
+def test_single_rows_keep_the_scaling_that_scikit_learn_would():
+    regressor = plr.Regressor(para.dense(4, 1))
+    for i in range(20):
+        regressor.partial_fit(X[[i]], X[[i], 0])
+    whole = StandardScaler().fit(X[:20])
+    np.testing.assert_allclose(regressor.scaler_.transform(X), whole.transform(X), atol=1e-9)

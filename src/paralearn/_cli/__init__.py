@@ -1,6 +1,7 @@
 """The `paralearn` command. It imports JAX only inside commands, so that help appears at once."""
 
 import enum
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ from typer import Argument, Option
 
 from .. import __version__
 from .readers.options import Format, Roles
-from .recipe import RULES, Recipe
+from .recipe import RULES, Recipe, Sampling
 from .terminal import Terminal
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -51,6 +52,9 @@ DateOrder = Annotated[Dates | None, _flag(_DATA, "The order in dates, where it i
 Missing = Annotated[
     list[str] | None, _flag(_DATA, "A further spelling of a missing value.", metavar="TEXT")
 ]
+NoHeader = Annotated[
+    bool, _flag(_DATA, "The first row is data; columns are called 1, 2, ...", "--no-header")
+]
 
 
 def _version(asked: bool) -> None:
@@ -90,6 +94,12 @@ def train(
     numeric: Annotated[
         list[str] | None, _flag(_DATA, "Read these columns as numbers.", metavar="COLUMNS")
     ] = None,
+    text: Annotated[
+        list[str] | None, _flag(_DATA, "Read these columns as free text.", metavar="COLUMNS")
+    ] = None,
+    images: Annotated[
+        list[str] | None, _flag(_DATA, "Read these columns as paths of images.", metavar="COLUMNS")
+    ] = None,
     keep_case: Annotated[
         bool, _flag(_DATA, "Tell labels apart by letter case.", "--keep-case")
     ] = False,
@@ -102,6 +112,7 @@ def train(
     dates: DateOrder = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    no_header: NoHeader = False,
     size: Annotated[int, _flag(_DATA, "Resize a folder's images to this side.", min=1)] = 100,
     widths: Annotated[
         str | None, _flag(_MODEL, "The hidden layers; 0 for none.", metavar="128,64")
@@ -118,6 +129,12 @@ def train(
     ] = None,
     step: Annotated[float | None, _flag(_MODEL, "The largest step size (learning rate).")] = None,
     learner: OwnLearner = None,
+    text_encoder: Annotated[
+        str | None, _flag(_MODEL, "A Hugging Face model or folder, to read text.", metavar="NAME")
+    ] = None,
+    image_encoder: Annotated[
+        str | None, _flag(_MODEL, "A Hugging Face model or folder, to read images.", metavar="NAME")
+    ] = None,
     balance: Annotated[
         bool, _flag(_MODEL, "Predict as if all classes were equally common.", "--balance")
     ] = False,
@@ -127,6 +144,15 @@ def train(
         int | None, _flag(_TRAINING, "Stop after this many epochs with no gain.", min=1)
     ] = None,
     test_size: Annotated[float, _flag(_TRAINING, "The share of rows held out to test.")] = 0.2,
+    time_column: Annotated[
+        str | None, _flag(_TRAINING, "Test on the latest rows by this column.", metavar="COLUMN")
+    ] = None,
+    group_column: Annotated[
+        str | None, _flag(_TRAINING, "Never split rows that share this value.", metavar="COLUMN")
+    ] = None,
+    weight_column: Annotated[
+        str | None, _flag(_TRAINING, "Weigh each row by this column.", metavar="COLUMN")
+    ] = None,
     seed: Annotated[int, _flag(_TRAINING, "Drives all that is random.", min=0, max=2**31 - 1)] = 0,
     resume: Annotated[
         bool | None,
@@ -138,13 +164,17 @@ def train(
         ),
     ] = None,
 ) -> None:
-    """Train a model on your data, and test it on rows that it has not seen."""
+    """Train a model on your data, and test it on rows that it has not seen.
+
+    A table gets a blend of trees and networks. Flags that describe a network give that one instead.
+    """
     with Terminal(json) as terminal:
         from .train import run
 
-        form = Format(encoding, sheet, decimal, dates, tuple(missing or ()))
+        form = Format(encoding, sheet, decimal, dates, tuple(missing or ()), not no_header)
         columns = tuple(ignore or ()), tuple(categorical or ()), tuple(numeric or ())
         roles = Roles(target, task, *columns, keep_case, size, test_size, seed, tuple(label or ()))
+        roles = replace(roles, text=tuple(text or ()), images=tuple(images or ()))
         recipe = Recipe.from_flags(
             widths,
             channels,
@@ -156,8 +186,11 @@ def train(
             epochs=epochs,
             batch_size=batch_size,
             patience=patience,
+            text_encoder=text_encoder,
+            image_encoder=image_encoder,
         )
-        run(terminal, data, out, report, form, roles, recipe, balance=balance, resume=resume)
+        by = Sampling(time_column, group_column, weight_column)
+        run(terminal, data, out, report, form, roles, recipe, by, balance=balance, resume=resume)
 
 
 @app.command()
@@ -182,12 +215,13 @@ def predict(
     dates: DateOrder = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    no_header: NoHeader = False,
 ) -> None:
     """Write a prediction for each row or image, in order, as CSV."""
     with Terminal(json) as terminal:
         from .predict import run
 
-        form = Format(encoding, sheet, decimal, dates, tuple(missing or ()))
+        form = Format(encoding, sheet, decimal, dates, tuple(missing or ()), not no_header)
         run(terminal, model, data, out, form, keep or [], verbatim, learner)
 
 
@@ -209,7 +243,7 @@ def show(
 
 @app.command()
 def demo() -> None:
-    """Train a composite of two learners on handwritten digits, and print its test accuracy."""
+    """Train trees and a network as one composite on handwritten digits, and test it."""
     from .demo import run
 
     run()

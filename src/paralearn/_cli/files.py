@@ -1,7 +1,11 @@
 """Checking where a command will write, before it starts on the work."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from .readers.text import Refusal
 
@@ -23,6 +27,23 @@ def check_outputs(outputs: dict[str, Path | None], inputs: dict[str, Path]) -> N
             if _same(path, other):
                 raise Refusal(f"{flag}: {path} would overwrite {name}")
         taken[f"the file of {flag}"] = path
+
+
+@contextlib.contextmanager
+def sole_writer(out: Path) -> Iterator[None]:
+    """Refuse a second run with this `--out`, which would share its checkpoint and replace it."""
+    real = Path(os.path.realpath(out))
+    path = real.with_name(f".{real.name[:200]}.lock")
+    try:
+        held = FileLock(path, timeout=0).acquire()
+    except Timeout:
+        raise Refusal(f"another run is writing {out}. Wait, or choose another --out") from None
+    with held:
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 def _same(a: Path, b: Path) -> bool:

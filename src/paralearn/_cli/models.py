@@ -1,6 +1,7 @@
 """Opening a model file together with its card."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
@@ -8,15 +9,15 @@ from pydantic import ValidationError
 import paralearn as plr
 
 from .._training.saving import read_metadata
-from .card import KEY, Card
-from .encoders import Classes
+from ..protocol import class_probabilities
+from .card import KEY, Card, Classes
 from .learners import check_spaces, own_learner
 from .readers.sources import check_readable
 from .readers.text import Refusal, quoted
 
 
 def spaces(card: Card) -> tuple[plr.R, plr.R]:
-    return plr.R(*card.inputs.shape), plr.R(card.target.width)
+    return plr.R(*card.shape), plr.R(card.target.width)
 
 
 def read_card(path: Path) -> Card | None:
@@ -49,21 +50,24 @@ def open_model(path: Path, card: Card | None, spec: str | None) -> plr.Model:
             trained = quoted(str(card.settings["learner"]))
             message += f". Give --learner as in training, when it was {trained}"
         raise Refusal(message) from None
-    if card is not None:
+    if card is not None and (card.pixels or card.version == 1):
         check_spaces(f"{path} is damaged", model.learner, *spaces(card))
+    if card is not None and not card.pixels and not _fits(model, card):
+        raise Refusal(f"{path} is damaged: its diagram does not fit the columns that it describes")
     return model
 
 
-def output_error(learner: plr.Learner) -> str:
-    """The name of the error on the learner's outputs, or "" if they differ."""
-    graph = learner.graph
-    names = {graph.error_on(wire).name for wire in graph.outputs}
-    return names.pop() if len(names) == 1 else ""
+def _fits(model: plr.Model, card: Card) -> bool:
+    fields = {field.name for field in getattr(card.inputs, "fields", ())}
+    read = {name for wire in model.learner.dom for name in getattr(wire, "names", ())}
+    classes = card.target.width if isinstance(card.target, Classes) else 0
+    return len(model.classes or ()) == classes and (card.version == 1 or read == (fields or read))
 
 
-def answers(model: plr.Model, card: Card, x: np.ndarray) -> np.ndarray:
+def answers(model: plr.Model, card: Card, x: Any) -> np.ndarray:
     """Class probabilities, or numbers in the user's units."""
-    outputs = model.predict(x)
-    if isinstance(card.target, Classes):
-        return card.probabilities(outputs, output_error(model.learner))
-    return card.target.decode(outputs)
+    if card.pixels:
+        graph = model.learner.graph
+        outputs = model.predict(x).astype(np.float64)
+        return card.balanced(class_probabilities(outputs, graph.error_on(graph.outputs[0])))
+    return model.predict_proba(x) if isinstance(card.target, Classes) else model.predict(x)

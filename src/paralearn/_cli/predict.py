@@ -6,12 +6,12 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from .._base.files import atomic
-from .encoders import Classes, Quantity
+from .card import Card, Classes, Quantity
 from .files import check_outputs
 from .models import answers, open_model, read_card
 from .readers.options import Format
@@ -50,7 +50,7 @@ def run(
             "Use it from Python, with paralearn.load"
         )
     model = open_model(path, card, spec)
-    rows, target = rows_to_predict(data, form, card.inputs.reading, keep), card.target
+    rows, target = rows_to_predict(data, form, card.inputs, keep), card.target
     labels = target.labels if isinstance(target, Classes) else []
     header = ["prediction", *(f"probability_{label}" for label in labels)]
     if clash := {*map(label_key, header)}.intersection(map(label_key, rows.kept)):
@@ -71,7 +71,7 @@ def run(
     with _output(terminal, out) as file:
         writer = csv.writer(file)
         for read, kept in rows:
-            x = card.inputs.encode(read)
+            x = _inputs(card, data, read, kept)
             if not count:
                 writer.writerow(shown(header))
             for start in range(0, len(x), size):
@@ -91,6 +91,17 @@ def run(
         notes.append(f"{path} is a checkpoint, so its training is unfinished.")
     terminal.say(*notes, f"Wrote {counted(count, 'prediction')}{f' to {out}' if out else ''}.")
     terminal.result({"out": str(out), "rows": count, "columns": header, "notes": notes})
+
+
+def _inputs(card: Card, data: Path, read: Any, kept: list[list[str]]) -> Any:
+    if card.pixels:
+        return card.pixels.encode(read)
+    if card.inputs.kind == "table":
+        return read
+    if not kept:
+        raise Refusal(f"{data} has no image files for the model's encoder")
+    root = data if data.is_dir() else data.parent
+    return [{"image": str(root / name)} for name in kept[0]]
 
 
 def _columns(found: np.ndarray, target: Classes | Quantity, names: list[str]) -> list[list[str]]:

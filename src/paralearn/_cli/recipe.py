@@ -17,7 +17,7 @@ RULES = {
     "target-propagation": "TargetPropagation",
 }
 _STEPS = {"adamw": 0.003, "adam": 0.003, "momentum": 0.02, "sgd": 0.1}
-_STOCK_ONLY = ("widths", "channels", "dropout", "rule", "optimizer", "step")
+NETWORK_FLAGS = ("widths", "channels", "dropout", "rule", "optimizer", "step")
 _MOST_LAYERS = 100
 
 
@@ -35,6 +35,10 @@ class Recipe:
     epochs: Any = None
     batch_size: Any = None
     patience: Any = None
+    text_encoder: str | None = None
+    image_encoder: str | None = None
+    #: "blend" or "network", once it is completed.
+    model: str | None = None
 
     @classmethod
     def from_flags(cls, widths: str | None, channels: str | None, **others: Any) -> Self:
@@ -43,15 +47,28 @@ class Recipe:
             raise Refusal(f"--dropout must be at least 0 and below 1; got {recipe.dropout}")
         if recipe.step is not None and not 0 < recipe.step < math.inf:
             raise Refusal(f"--step must be a positive number; got {recipe.step}")
-        given = [f"--{name}" for name in _STOCK_ONLY if getattr(recipe, name) is not None]
+        given = [f"--{name}" for name in NETWORK_FLAGS if getattr(recipe, name) is not None]
         if recipe.learner is not None and given:
             raise Refusal(f"--learner builds the whole model, so leave out {', '.join(given)}")
         return recipe
+
+    def is_blend(self, source: str) -> bool:
+        if self.model is not None:
+            return self.model == "blend"
+        described = any(getattr(self, name) is not None for name in (*NETWORK_FLAGS, "learner"))
+        return not described and (source == "table" or self.image_encoder is not None)
 
     def completed(self, source: str, rows: int, shape: tuple[int, ...], task: str) -> Self:
         """`source` is "table", "images" or "idx", and `rows` counts the training rows."""
         if self.channels and len(shape) != 3:
             raise Refusal("--channels is for images, and this data has none")
+        if self.is_blend(source):
+            # What its networks are, so that a script finds the same settings for every model.
+            network = {"widths": [128, 64], "channels": [], "dropout": 0.1, "rule": "backprop"}
+            size = 128 if rows < 25_000 else 256 if rows < 250_000 else 512
+            usual = {"batch_size": size, "epochs": 30, "patience": 8, "model": "blend"}
+            return self._with(network | {"optimizer": "adamw", "step": 0.003} | usual)
+        source = "table" if self.image_encoder else source
         batch_size = self.batch_size or (
             32 if source == "images" or rows < 2_000 else 128 if rows < 200_000 else 512
         )
@@ -60,6 +77,7 @@ class Recipe:
         seen = {"table": 2_000_000, "idx": 800_000, "images": 300_000}[source]
         epochs = self.epochs or min(most, max(least, seen // rows))
         defaults: dict[str, Any] = {
+            "model": "network",
             "batch_size": batch_size,
             "epochs": epochs,
             "patience": max(10, epochs // 4),
@@ -75,10 +93,29 @@ class Recipe:
                 "optimizer": "adamw",
                 "step": _STEPS[self.optimizer or "adamw"],
             }
+        return self._with(defaults)
+
+    def _with(self, defaults: dict[str, Any]) -> Self:
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The columns that say how rows are split and weighed."""
+
+    time: str | None = None
+    group: str | None = None
+    weight: str | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.settings().values()))
+
+    def settings(self) -> dict[str, str]:
+        return {f"{role}_column": name for role, name in asdict(self).items() if name}
 
 
 def locate(spec: str) -> tuple[Path, str]:

@@ -7,7 +7,8 @@ import paralearn as plr
 from .files import check_outputs
 from .models import open_model, read_card
 from .readers.text import Refusal, counted
-from .scores import score_table
+from .recipe import NETWORK_FLAGS
+from .scores import member_table, score_table
 from .terminal import Terminal
 
 
@@ -21,9 +22,15 @@ def run(terminal: Terminal, path: Path, out: Path | None, spec: str | None) -> N
     weights = len(learner.to_vector(model.params))
     terminal.say(f"{path}: {counted(weights, 'weight')}, trained for {counted(epochs, 'epoch')}.")
     if card is not None:
-        settings = (f"--{name.replace('_', '-')} {_flag(v)}" for name, v in card.settings.items())
+        # The flags of a network would ask for one in place of the blend.
+        hidden = ("model", *(NETWORK_FLAGS if card.settings.get("model") == "blend" else ()))
+        shown = {name: value for name, value in card.settings.items() if name not in hidden}
+        settings = (f"--{name.replace('_', '-')} {_flag(value)}" for name, value in shown.items())
         terminal.say(*card.notes, f"Settings: {' '.join(settings)}{' --balance' * card.balance}")
     terminal.say("", *str(learner).split("\n"))
+    if card is not None and card.members:
+        terminal.say("", "The blend's members, on rows that they did not train on:")
+        terminal.table(member_table(card))
     if card is not None and card.scores:
         terminal.say("", f"On {counted(card.rows.get('test', 0), 'test row')}:")
         terminal.table(score_table(card))

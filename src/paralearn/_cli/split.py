@@ -1,14 +1,12 @@
-"""Choosing the rows that are held out, and fitting the target's encoder to the rest."""
+"""Choosing the rows that are held out."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from .encoders import Classes, Columns, Pixels, Quantity
 from .readers import limits
-from .readers.labels import Labels
-from .readers.text import Refusal, counted, listed, quoted
+from .readers.text import Refusal, counted
 
 VALIDATION_SHARE = 0.15
 MOST_VALIDATION_ROWS = 5_000
@@ -20,78 +18,98 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """Encoded inputs, and targets as class indices or as numbers in the user's units."""
+def copies(frame: pl.DataFrame) -> np.ndarray:
+    """For each row, the first row that it is a copy of, or itself.
 
-    inputs: Columns | Pixels
-    target: Classes | Quantity
-    x: Split
-    y: Split
-    #: What was inferred, in sentences.
-    notes: list[str]
-    #: "table", "images" or "idx".
-    source: str
+    Where the columns have few values, as with a passenger's sex and class, equal rows are to be
+    expected, and each is an observation of its own. So rows are copies only if there are over ten
+    times as many as columns drawn independently would give.
+    """
+    cells = frame.select(pl.nth(i).hash().alias(str(i)) for i in range(frame.width))
+    keys = cells.hash_rows().to_numpy()
+    _, first, places, count = np.unique(keys, True, True, True)
+    if count.max() == 1:
+        return np.arange(len(frame))
+    shares = cells.select(
+        (pl.len().over(name) / len(cells)).log().alias(name) for name in cells.columns
+    )
+    expected = len(cells) * np.exp(shares.sum_horizontal().to_numpy())
+    return np.where(count[places] > 10 * expected, first[places], np.arange(len(frame)))
+
+
+def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The smallest units that keep together all that either of two numberings does."""
+    from scipy.sparse import coo_array, csgraph
+
+    n = max(first.max(), second.max()) + 1
+    links = coo_array((np.ones(len(first)), (first, n + second)), (2 * n, 2 * n))
+    return csgraph.connected_components(links, directed=False)[1][first]
 
 
 def split_rows(
-    where: object, groups: np.ndarray, test_size: float, seed: int, test: np.ndarray | None = None
+    where: object,
+    classes: np.ndarray,
+    test_size: float,
+    seed: int,
+    *,
+    units: np.ndarray | None = None,
+    times: np.ndarray | None = None,
+    test: np.ndarray | None = None,
+    validation: np.ndarray | None = None,
+    validate: bool = True,
 ) -> Split:
-    """Hold out the same share of each group, but never its last row. `test` may be given."""
-    if len(groups) < limits.FEWEST_ROWS:
+    """Hold out the same share of each class, but never its last row; or with `times`, the latest.
+
+    Rows with the same number in `units` stay together. `test` and `validation` may be given.
+    Without `validate`, no further rows are held out to stop early.
+    """
+    if len(classes) < limits.FEWEST_ROWS:
         raise Refusal(
-            f"{where} has {counted(len(groups), 'example')} to learn from; training, validation "
+            f"{where} has {counted(len(classes), 'example')} to learn from; training, validation "
             f"and testing need at least {limits.FEWEST_ROWS}"
         )
-    rng, rest = np.random.default_rng(seed), np.arange(len(groups))
+    rng, rest = np.random.default_rng(seed), np.arange(len(classes))
+    together = rest if units is None else units
+
+    def hold_out(rows: np.ndarray, count: int) -> np.ndarray:
+        if times is not None:
+            return _latest(rows, times, together, count)
+        _, firsts = np.unique(together[rows], return_index=True)
+        chosen = _at_random(rows[firsts], classes, round(count * len(firsts) / len(rows)), rng)
+        return rows[np.isin(together[rows], together[chosen])]
+
+    if validation is not None:
+        rest = np.setdiff1d(rest, validation)
     if test is None:
-        test = _hold_out(rest, groups, round(test_size * len(rest)), rng)
+        test = hold_out(rest, round(test_size * len(rest)))
     rest = np.setdiff1d(rest, test)
-    wanted = min(round(VALIDATION_SHARE * len(rest)), MOST_VALIDATION_ROWS)
-    validation = _hold_out(rest, groups, wanted, rng)
-    if not len(test) or not len(validation):
-        raise Refusal(f"{where} has too few examples of each class to hold any out")
-    return Split(np.setdiff1d(rest, validation), validation, test)
+    if validation is None:
+        wanted = min(round(VALIDATION_SHARE * len(rest)), MOST_VALIDATION_ROWS)
+        validation = hold_out(rest, wanted) if validate and len(rest) else rest[:0]
+    train = np.setdiff1d(rest, validation) if validate else np.union1d(rest, validation)
+    if not len(test) or not len(train) or (validate and not len(validation)):
+        few = "examples of each class" if len(np.unique(together)) == len(together) else "groups"
+        raise Refusal(f"{where} has too few {few if times is None else 'times'} to hold any out")
+    return Split(train, validation if validate else train[:0], test)
 
 
-def _hold_out(
-    rows: np.ndarray, groups: np.ndarray, count: int, rng: np.random.Generator
+def _latest(rows: np.ndarray, times: np.ndarray, units: np.ndarray, count: int) -> np.ndarray:
+    """About `count` rows. A unit is as late as its last row, and equal times stay together."""
+    ends = np.full(units.max() + 1, -np.inf)
+    np.maximum.at(ends, units[rows], times[rows])
+    own = ends[units[rows]]
+    start = np.sort(own)[-max(count, 1)]
+    return rows[own >= start if start > own.min() else own > start]
+
+
+def _at_random(
+    rows: np.ndarray, classes: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     rows = rng.permutation(rows)
-    rows = rows[np.argsort(groups[rows], kind="stable")]
-    _, starts, sizes = np.unique(groups[rows], return_index=True, return_counts=True)
+    rows = rows[np.argsort(classes[rows], kind="stable")]
+    _, starts, sizes = np.unique(classes[rows], return_index=True, return_counts=True)
     rank, size = np.arange(len(rows)) - np.repeat(starts, sizes), np.repeat(sizes, sizes)
-    # Spread each group evenly over (0, 1), and take the lowest. Ties fall at random.
+    # Spread each class evenly over (0, 1), and take the lowest. Ties fall at random.
     spare = rng.permutation(np.flatnonzero(rank < size - 1))
     order = np.argsort((rank[spare] + 0.5) / size[spare], kind="stable")
-    return np.sort(rows[spare[order[: max(count, 1)]]])
-
-
-def check_classes(where: object, labels: Labels) -> None:
-    count = len(labels.keys)
-    if count < 2:
-        raise Refusal(f"{where} has only one class, {quoted(labels.spellings[0][0])}")
-    if count > limits.CLASSES:
-        raise Refusal(f"{where} has {count:,} classes, past the limit of {limits.CLASSES:,}")
-
-
-def fit_classes(name: str, labels: Labels, rows: Split, notes: list[str]) -> Classes:
-    names = [spellings[0] for spellings in labels.spellings]
-    counts = np.bincount(labels.codes[rows.train], minlength=len(names))
-    if not counts.all():
-        raise Refusal(f"the class {quoted(names[counts.argmin()])} has no training rows")
-    if merged := [spellings for spellings in labels.spellings if len(spellings) > 1]:
-        notes.append(
-            f"Took {listed(merged[0])} as one class"
-            + (f", and likewise for {len(merged) - 1} more" if len(merged) > 1 else "")
-            + " (--keep-case keeps letter case apart)."
-        )
-    if len(untested := np.setdiff1d(np.arange(len(names)), labels.codes[rows.test])):
-        notes.append(f"Too rare to be among the test rows: {listed(names[i] for i in untested)}.")
-    if counts.max() >= 5 * counts.min():
-        notes.append(
-            f"The classes are uneven: {quoted(names[counts.argmin()])} has "
-            f"{counted(counts.min(), 'training row')} and {quoted(names[counts.argmax()])} has "
-            f"{counts.max():,}. With --balance, predictions give each class the same weight."
-        )
-    return Classes(name=name, labels=names, counts=counts.tolist())
+    return rows[spare[order[: max(count, 1)]]]

@@ -123,6 +123,19 @@ def _same(a: Any, b: Any) -> bool:
         return bool(left == right) and all(map(np.array_equal, xs, ys))  # type: ignore[operator]
 
 
+def shifts_freely(error: Error, size: int = 1) -> bool:
+    """Whether an error on `R(size)` depends only on the difference between output and target."""
+    x, y = (np.tile(np.float32([[a], [b]]), size) for a, b in ((0.25, 0.5), (0.5, 0.25)))
+    return bool(np.allclose(error.slope(x, y), error.slope(x + 0.25, y + 0.25), atol=1e-4))
+
+
+def expected(outputs: np.ndarray, error: Error) -> np.ndarray:
+    """The targets that these outputs would fit perfectly, such as eˣ under the Poisson error."""
+    if error.no_inverse or shifts_freely(error, outputs.shape[1]):
+        return outputs
+    return np.asarray(error.request(outputs, np.zeros_like(outputs)), np.float64)
+
+
 def class_probabilities(outputs: np.ndarray, error: Error) -> np.ndarray:
     """Each class's probability, from outputs that were trained under `error`.
 

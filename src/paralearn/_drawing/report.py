@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,15 @@ th,td{{padding:4px 14px 4px 0;border-bottom:1px solid var(--grid)}}
 """
 
 
+class Bars(NamedTuple):
+    """A section with a table. Each row has some text, a number, and a bar's length from 0 to 1."""
+
+    heading: str
+    caption: str
+    columns: Sequence[str]
+    rows: Sequence[tuple[Sequence[str], str, float]]
+
+
 def render(
     model: Model,
     *,
@@ -60,7 +69,8 @@ def render(
     truth: Any,
     predicted: Any,
     labels: Sequence[str] | None,
-    sample: tuple[Any, Any],
+    sample: tuple[Any, Any] | None,
+    bars: Sequence[Bars] = (),
 ) -> str:
     """The page, as text to be written in UTF-8.
 
@@ -69,23 +79,27 @@ def render(
         scores: The headline figures, by label.
         truth, predicted: The test rows, as indices into `labels`, or as numbers if that is None.
         sample: A few rows (X, Y), as `fit` takes them, on which the requests are measured.
+        bars: Further sections.
     """
     truth, predicted = np.asarray(truth), np.asarray(predicted)
     if truth.size != predicted.size:
         raise ValueError(f"there are {truth.size} true values, but {predicted.size} predicted")
     truth, predicted = truth.reshape(-1), predicted.reshape(-1)
     graph = model.learner.graph
-    sizes = request_sizes(model.learner, model.params, *sample)
+    sizes = {} if sample is None else request_sizes(model.learner, model.params, *sample)
+    sizes = {w: size for w, size in sizes.items() if not graph.wires[w].by_name}
     tiles = "".join(
         f"<div><dt>{escape(k)}</dt><dd>{escape(v)}</dd></div>" for k, v in scores.items()
     )
     sections = [
         f"<header><h1>{escape(title)}</h1>{f'<dl>{tiles}</dl>' if tiles else ''}</header>",
         _diagram(model, sizes),
+        *(_section(*own[:2], _table(*own[2:]), half=True) for own in bars),
         _learning(model.history),
         _residuals(truth, predicted) if labels is None else _classes(truth, predicted, labels),
-        _requests(graph, sizes),
     ]
+    if sample is not None:
+        sections.append(_requests(graph, sizes))
     if facts:
         items = "".join(f"<li>{escape(fact)}</li>" for fact in facts)
         sections.append(_section("Data and training", "", f"<ul>{items}</ul>"))
@@ -133,7 +147,7 @@ def _diagram(model: Model, sizes: Mapping[int, float]) -> str:
         width=1150,
         requests=True,
         ties=outline.ties,
-        back="request, and its size",
+        back="request, and its size" if sizes else "request",
     )
     caption = (
         "Values flow from left to right. Each part learns from the request that comes back to it, "

@@ -2,7 +2,9 @@
 
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -59,6 +61,7 @@ class Blend(Ensemble):
 
     members: tuple[Learner, ...]
     name: str = "blend"
+    parallel: bool = False
     learns_by = "blending"
     uses_weights = True
 
@@ -134,23 +137,22 @@ class Blend(Ensemble):
         self, state: State, residual: Any, feedback: Feedback
     ) -> tuple[State, Sequence[Message] | None]:
         answers, passes, inputs, batch = residual
-        targets, members, sent = to_host(feedback.requests), [], []
-        for (graph, params), (values, kept) in zip(self.states(state), passes, strict=True):
-            wants = {"requests": feedback.wants_request, "updates": feedback.wants_update}
-            sweep, params = (
-                CheckedSweep(graph, **wants),
-                parameters.in_precision(graph, params, batch.dtype),
-            )
+        targets = to_host(feedback.requests)
+        wants = {"requests": feedback.wants_request, "updates": feedback.wants_update}
+
+        def learn(member: tuple[Graph, Params], forward: Any) -> tuple[Params, Any]:
+            (graph, params), (values, kept) = member, forward
+            sweep = CheckedSweep(graph, **wants)
+            params = parameters.in_precision(graph, params, batch.dtype)
             # Not the mixture's slope, or members would fit each other's errors on rows they know.
             messages = sweep.ask(targets)
             changes = sweep.backward(sweep.everything, params, values, kept, messages, batch)
             new = sweep.apply(params, changes)
-            members.append(
-                params
-                | {k: to_host(s) if graph.owners[k].box.traceable else s for k, s in new.items()}
-            )
-            if feedback.wants_request:
-                sent.append(input_messages(sweep, values, messages))
+            new = {k: to_host(s) if graph.owners[k].box.traceable else s for k, s in new.items()}
+            return params | new, feedback.wants_request and input_messages(sweep, values, messages)
+
+        found = _each(learn, self.parallel, self.states(state), passes)
+        members, sent = [own for own, _ in found], [own for _, own in found if own]
         ends = zip(self.dom, inputs, zip(*sent, strict=True), strict=bool(sent))
         mixed = [_mix_messages(state["weights"], *end) for end in ends]
         if feedback.wants_update:
@@ -238,6 +240,16 @@ class Blend(Ensemble):
         return {**state, "members": [restore_states(*own) for own in self.states(state)]}
 
 
+def _each(function: Callable[..., Any], parallel: bool, *arguments: Iterable[Any]) -> list[Any]:
+    if not parallel:
+        return list(map(function, *arguments))
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        return list(pool.map(function, *arguments))
+    finally:  # After Ctrl-C, what a thread still works out is never used.
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 def _mix(weights: np.ndarray, answers: Sequence[Tree]) -> Tree:
     def mix(*arrays: Array) -> Array:
         if not is_float(arrays[0]):
@@ -254,7 +266,7 @@ def _mix_messages(weights: np.ndarray, wire: Wire, x: Tree, sent: Sequence[Messa
     return Slope(_mix(weights, [to_host(as_slope(m, x, wire, wire.reads(None))) for m in sent]))
 
 
-def blend(*members: Learner, name: str = "blend") -> Learner:
+def blend(*members: Learner, name: str = "blend", parallel: bool = False) -> Learner:
     """A mixture of learners' answers, with weights that are not negative and sum to 1.
 
     Each member is sent the blend's own request, unchanged, so it learns the whole task. The weights
@@ -265,6 +277,8 @@ def blend(*members: Learner, name: str = "blend") -> Learner:
         *members: Learners of one type, which read one error and whose outputs are real.
         name: The part's name. In its state, "weights" has each member's weight, and "losses" its
             mean loss over the last epoch.
+        parallel: Have the members learn at once, on threads. The result is the same. Any part of
+            your own must then be safe to call from another thread.
 
     Returns:
         A learner of the members' type.
@@ -281,4 +295,4 @@ def blend(*members: Learner, name: str = "blend") -> Learner:
         >>> model.params["blend"]["weights"].round(2)
         array([1., 0.])
     """
-    return Learner.of(Blend(members, name))
+    return Learner.of(Blend(members, name, parallel))

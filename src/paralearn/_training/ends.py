@@ -166,19 +166,20 @@ def keys_in(graph: Graph, kept: Sequence[int], piece: Graph) -> dict[str, str]:
     return {key: own for key, own in pairs if key is not None and own is not None}
 
 
-def released_ends(learner: Learner, metadata: Mapping[str, Any]) -> Ends | None:
-    """For a table's model from the first release of the command, the ends that it kept apart."""
-    card, graph = metadata.get("command"), learner.graph
-    if not isinstance(card, dict) or card.get("version") != 1 or not graph.outputs:
-        return None
-    from ..tables._released import encoder_and_decoder
+def encoded(encoder: Learner, table: Any, training: bool = False) -> Any:
+    """What an encoder makes of some rows, as one matrix. It is SciPy's if any wire is sparse."""
+    graph, dtype = encoder.graph, np.dtype(np.float32)
+    inputs, rows = reading.read_inputs(graph, table, dtype)
+    batch = Batch(rows, dtype, training, numbers=np.arange(rows) if training else None)
+    found = to_host(Sweep(graph).implement(encoder.init(0), inputs, batch))
+    if graph.cod.is_vector:
+        return values.join(found)
+    from scipy import sparse
 
-    try:
-        encoder, decoder = encoder_and_decoder(card, graph.error_on(graph.outputs[0]))
-        ends = Ends((encoder >> learner >> decoder).graph)
-    except (LookupError, TypeError, ValueError, AttributeError):
-        return None  # Images, or metadata that its owner has changed. Encoded rows still work.
-    return ends
+    pairs = zip(graph.cod, found, strict=True)
+    return sparse.hstack(
+        [sparse.csr_array(x) if w.is_vector else x.to_scipy(w.size) for w, x in pairs], "csr"
+    )
 
 
 def names_in(data: Any) -> list[str] | None:

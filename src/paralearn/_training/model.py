@@ -25,9 +25,10 @@ from .._engine.runner import Examples
 from ..protocol import Flank
 from . import data as reading
 from . import saving
-from .ends import Ends, Translator, released_ends
+from .ends import Ends, Translator
 from .position import Position
 from .progress import progress_bar
+from .released import released_ends
 from .saving import Contents
 from .single import learn_row, predict_row
 from .sources import Source, Stream, input_blocks, open_source

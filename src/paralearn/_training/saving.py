@@ -28,6 +28,8 @@ from .states import export_states, naming, restore_states
 
 FORMAT_VERSION = 2
 MAX_BYTES = 2**32
+#: In the metadata, the encoder and decoder that the command put around a user's own learner.
+ENDS = "command_ends"
 # safetensors refuses a header of over 100 MB.
 MAX_HEADER_BYTES = 10**8
 
@@ -157,6 +159,11 @@ def _read(path: Path, max_bytes: int) -> tuple[dict[str, Any], dict[str, np.ndar
 
 def _rebuild(document: dict[str, Any], decoder: Decoder, learner: Learner | None) -> Contents:
     register_stock()
+    position, metadata = (decoder.decode(document[key]) for key in ("position", "metadata"))
+    if not isinstance(position, Position) or not isinstance(metadata, dict):
+        raise ValueError("it is damaged: its position or metadata is of the wrong kind")
+    if learner is not None and learner.dom.is_vector and ENDS in metadata:
+        learner = metadata[ENDS][0] >> learner >> metadata[ENDS][1]
     if learner is None:
         try:
             learner = Learner.of(decoder.graph(document["diagram"]))
@@ -170,9 +177,6 @@ def _rebuild(document: dict[str, Any], decoder: Decoder, learner: Learner | None
     dtype = np.dtype({"float32": np.float32, "float64": np.float64}[document["precision"]])
     params = _decode_params(decoder, graph, document["params"], dtype)
     best = document["best"]
-    position, metadata = (decoder.decode(document[key]) for key in ("position", "metadata"))
-    if not isinstance(position, Position) or not isinstance(metadata, dict):
-        raise ValueError("it is damaged: its position or metadata is of the wrong kind")
     best = None if best is None else _decode_params(decoder, graph, best, dtype)
     seed = whole_number(document["seed"], "seed")
     if not all(isinstance(record, dict) for record in position.history):

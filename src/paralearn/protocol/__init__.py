@@ -45,7 +45,7 @@ from .._category.wiring import Wiring, identity
 from .._diagram.boxes import Batch, Box, Function, Inside, Part, Regroup
 from .._diagram.diagram import placing
 from .._diagram.editor import Editor
-from .._diagram.error import Error, class_probabilities, row_sums
+from .._diagram.error import Error, class_probabilities, expected, row_sums, shifts_freely
 from .._diagram.graph import Graph, Group, Node
 from .._diagram.indices import Index
 from .._diagram.messages import Feedback, Message, Request, Slope, as_request, as_slope, no_change
@@ -124,6 +124,7 @@ __all__ = [
     "copy",
     "discard",
     "draw_weights",
+    "expected",
     "filled",
     "fixed_array",
     "floats",
@@ -152,6 +153,7 @@ __all__ = [
     "scale",
     "shapes",
     "shapes_of",
+    "shifts_freely",
     "take",
     "templates",
     "tie",

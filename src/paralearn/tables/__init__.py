@@ -15,6 +15,7 @@ Examples:
 """
 
 from ._arriving import arriving, arriving_labels
+from ._blend import blend
 from ._categories import categories, means
 from ._encode import encode, kinds_of
 from ._features import Periodic, periodic, ramps
@@ -28,6 +29,7 @@ __all__ = [
     "Periodic",
     "arriving",
     "arriving_labels",
+    "blend",
     "categories",
     "column",
     "dates",

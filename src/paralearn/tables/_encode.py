@@ -5,7 +5,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..protocol import Learner, OneOf, R, Wiring, identity
+from ..protocol import Learner, OneOf, R, Wiring, fixed_array, identity
 from . import _cells as cells
 from ._categories import categories, means
 from ._numbers import dates, numbers, vectors
@@ -77,7 +77,8 @@ def encode(
     Args:
         table: The training rows: a dataframe, a dictionary of columns or a list of dictionaries.
             The order of its columns is of no account.
-        y: Their targets, as in `means`. With them, a column of over 8 categories also gets `means`.
+        y: Their targets, as in `means`. With them, a column of over 8 categories also gets `means`,
+            unless there are over 8 targets or classes.
         kinds: The kinds of some columns, where `kinds_of` would be wrong.
         parts: Encoders of your own. The columns that they read get no other.
         slots, sparse: As in `text`. Sparse text is a second wire.
@@ -102,6 +103,10 @@ def encode(
     for name, kind in sorted(kinds_of(columns, kinds).items()):
         if name not in taken:
             held[kind][name] = columns[name]
+    if y is not None and (y := fixed_array(y, "y")).ndim == 2:
+        # The second of two classes says it all, and too many would give too many means.
+        two = y.shape[1] == 2 and (y.sum(axis=1) == 1).all()
+        y = y[:, 1:] if two else y if y.shape[1] <= _FEW else None
     options: dict[str, Any] = {"keep_case": keep_case, "missing": missing}
     many = {
         name: column

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ..protocol import Batch, Learner, R, saveable
+from ..protocol import Batch, Batches, Feedback, Learner, Message, R, Slope, fixed_array, saveable
 from . import _cells as cells
 from ._wires import Columns, Encoder, Fixed, Table, check_kind, read, table_of
 
@@ -21,7 +21,7 @@ _PERIODS = (365.2425, 7.0, 1.0)
 class Numbers(Encoder):
     """Gives each column standardised, then the flags, then the sines and cosines of any cycles."""
 
-    dom: Columns
+    dom: Columns | R
     #: What stands for a missing value.
     fill: Annotated[np.ndarray, Fixed()]
     mean: Annotated[np.ndarray, Fixed()]
@@ -32,8 +32,9 @@ class Numbers(Encoder):
     cycles: Sequence[tuple[int, float]] = ()
 
     def derive(self) -> dict[str, Any]:
-        kind = self.dom.kind if self.dom.kind in ("date", "vector") else "number"
-        check_kind(self.dom, kind, len(self.fill), len(self.mean), len(self.scale))
+        wire = Columns("", "vector", self.dom.size) if isinstance(self.dom, R) else self.dom
+        kind = wire.kind if wire.kind in ("date", "vector") else "number"
+        check_kind(wire, kind, len(self.fill), len(self.mean), len(self.scale))
         places = {*self.flagged, *(place for place, _ in self.cycles)}
         if not places <= set(range(self.dom.size)) or not all(p > 0 for _, p in self.cycles):
             raise ValueError(f"a flag or a cycle does not fit {self.dom}")
@@ -51,6 +52,16 @@ class Numbers(Encoder):
             angles = 2 * np.pi * values[:, list(places)] / np.array(periods)
             pieces += [np.nan_to_num(np.sin(angles)), np.nan_to_num(np.cos(angles))]
         return np.concatenate(pieces, axis=1, dtype=batch.dtype)
+
+    def backward(
+        self, state: None, residual: Batches, feedback: Feedback
+    ) -> tuple[None, Sequence[Message]]:
+        if not isinstance(self.dom, R):
+            return super().backward(state, residual, feedback)
+        beyond = np.nan_to_num(abs(residual[0] - self.mean) / self.scale - _REACH, nan=np.inf)
+        return None, [
+            Slope(feedback.slopes[0][:, : self.dom.size] / self.scale / (1 + beyond.clip(0)))
+        ]
 
 
 def _statistics(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -134,7 +145,7 @@ def vectors(table: Table) -> Learner:
     A missing vector becomes the mean. If these rows have one, a further output flags it.
 
     Args:
-        table: The training rows of one column.
+        table: The training rows of one column. Or a matrix, for a part that reads `R(length)`.
 
     Returns:
         A learner from that column to `R(length)`, or to `R(length + 1)`.
@@ -144,9 +155,13 @@ def vectors(table: Table) -> Learner:
         >>> plr.tables.vectors({"place": [[0.5, 2.0], [1.5, 4.0]]}).cod
         R(2)
     """
-    first = next(iter(table_of(table).values()))
-    width = next((np.size(cell) for cell in cells.as_array(first) if not cells.is_missing(cell)), 1)
-    wire, values = read(table, "vector", width=width)
+    wire: Columns | R
+    if isinstance(table, np.ndarray) and table.ndim == 2:
+        wire, values = R(table.shape[1]), fixed_array(table, "the matrix")
+    else:
+        first = cells.as_array(next(iter(table_of(table).values())))
+        width = next((np.size(cell) for cell in first if not cells.is_missing(cell)), 1)
+        wire, values = read(table, "vector", width=width)
     _, mean, scale = _statistics(values)
-    scale = np.full(width, np.sqrt(np.mean(scale**2)))
+    scale = np.full(wire.size, np.sqrt(np.mean(scale**2)))
     return Learner.of(Numbers(wire, mean, mean, scale, _flagged(values[:, :1])))

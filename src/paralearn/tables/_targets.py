@@ -1,6 +1,5 @@
 """The last part of a model, which turns its outputs into the user's own labels or units."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -26,7 +25,9 @@ from ..protocol import (
     Wire,
     as_error,
     class_probabilities,
+    expected,
     saveable,
+    shifts_freely,
 )
 from . import _cells as cells
 from ._wires import Fixed
@@ -130,16 +131,6 @@ class Labels(Decoder):
         return found[:, None] == np.arange(len(self.labels))
 
 
-def typed_labels(texts: Sequence[str]) -> list[Any]:
-    """Labels from a file as a dataframe would hold them: whole numbers, booleans or text."""
-    if {text.lower() for text in texts} == {"true", "false"} and len(texts) == 2:
-        return [text.lower() == "true" for text in texts]
-    for kind, pattern in ((int, r"0|-?[1-9][0-9]{0,14}"), (float, r"-?(0|[1-9][0-9]{0,9})\.[05]")):
-        if all(re.fullmatch(pattern, text) for text in texts):
-            return list(map(kind, texts))
-    return list(texts)
-
-
 def _answer(y: Any, name: str | None) -> tuple[Answer, np.ndarray]:
     wire = Answer(name or str(getattr(y, "name", None) or "target"))
     try:
@@ -190,19 +181,6 @@ def labels(
     except ValueError as problem:
         raise ValueError(f"y {problem}") from None
     return Learner.of(Labels(wire, plain, part.trained, 1 / counts.clip(1)) if balance else part)
-
-
-def shifts_freely(error: Error) -> bool:
-    """Whether an error depends only on the difference between output and target."""
-    x, y = np.array([[0.25], [0.5]], np.float32), np.array([[0.5], [0.25]], np.float32)
-    return bool(np.allclose(error.slope(x, y), error.slope(x + 0.25, y + 0.25), atol=1e-4))
-
-
-def expected(outputs: np.ndarray, error: Error) -> np.ndarray:
-    """The targets that these outputs would fit perfectly, such as eˣ under the Poisson error."""
-    if error.no_inverse or shifts_freely(error):
-        return outputs
-    return np.asarray(error.request(outputs, np.zeros_like(outputs)), np.float64)
 
 
 @saveable("tables.quantity")
@@ -257,6 +235,6 @@ def quantity(y: Any, *, error: ErrorLike = "quadratic", name: str | None = None)
     except ValueError as problem:
         raise ValueError(f"y {problem}") from None
     mean, scale = (values.mean(), values.std() or 1.0) if shifts_freely(trained) else (0.0, 1.0)
-    # A small positive floor, which leaves room to extrapolate below the training rows.
-    floor = None if (low := values.min()) < 0 else min(low, max(low - np.ptp(values), low / 2))
+    # It keeps the targets' sign, but leaves room to go below them.
+    floor = values.min() / 2 if values.min() >= 0 else None
     return Learner.of(Quantity(wire, mean, scale, trained, floor))

@@ -112,7 +112,9 @@ def training_images(root: Path, roles: Roles) -> ImageData:
             notes.append(f"The {split} rows are the images in {names}.")
     labels = Labels.of(pl.Series([encodable(place.name) for place in places]), roles.keep_case)
     parts = labels, held.get("test"), ImageReading(shape=shape), notes, "images"
-    return ImageData(images[: len(places)], *parts, held.get("validation"), np.flatnonzero(deep))
+    skipped = set(strays)
+    more = np.flatnonzero(deep), tuple(path for path in files if path not in skipped)
+    return ImageData(images[: len(places)], *parts, held.get("validation"), *more)
 
 
 def _name(path: Path, root: Path) -> str:

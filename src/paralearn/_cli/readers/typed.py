@@ -1,6 +1,7 @@
 """What the readers deliver: typed data, and what must be saved to read the same way again."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -88,6 +89,8 @@ class ImageData:
     validation: np.ndarray | None = None
     #: The rows of more than 8 bits, which hold their own values until they are `fitted`.
     deep: np.ndarray | None = None
+    #: Each image's file, if it has one of its own.
+    files: tuple[Path, ...] = ()
 
     def fitted(self, train: np.ndarray) -> "ImageData":
         """The images on the scale that these training rows give."""

@@ -1,0 +1,236 @@
+"""The default model for a table: a blend of boosted trees and networks, each in a bag."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from .. import learners, para
+from ..optimizers import SGD, Adam
+from ..protocol import (
+    Backprop,
+    Batch,
+    Batches,
+    ErrorLike,
+    Feedback,
+    Learner,
+    Message,
+    OneOf,
+    Para,
+    Part,
+    R,
+    Slope,
+    Space,
+    Sparse,
+    Whole,
+    as_space,
+    identity,
+    no_change,
+    saveable,
+    whole_number,
+)
+from ..schedules import Cosine
+from ._categories import Means
+from ._features import periodic, ramps
+from ._numbers import Numbers
+from ._wires import Table, table_of
+
+#: How many epochs the members share their work out over.
+_EPOCHS = 30
+_FOLDS = 5
+_MOST_EXPANDED = 256
+#: A leaf holds every output, so trees are slow past this many.
+_MOST_TREE_OUTPUTS = 100
+_MEMBER = OneOf(("trees", "ramps", "waves", "linear", "text"))
+_TREES_AN_EPOCH = 30
+
+
+@saveable("tables.first")
+@dataclass(frozen=True)
+class First(Part):
+    """Passes on its first wires, and asks for no change to the others."""
+
+    dom: Space
+    count: Annotated[int, Whole(1)] = 1
+    name = "first"
+    stateless = True
+
+    def derive(self) -> dict[str, Any]:
+        return {"cod": Space.of(as_space(self.dom).wires[: self.count])}
+
+    def forward(self, state: None, inputs: Batches, batch: Batch) -> tuple[Batches, Batches]:
+        return inputs[: self.count], inputs[self.count :]
+
+    def backward(
+        self, state: None, residual: Batches, feedback: Feedback
+    ) -> tuple[None, Sequence[Message]]:
+        return None, [*map(Slope, feedback.slopes), *map(no_change, residual)]
+
+
+def network(widths: Sequence[int], activation: str, dropout: float = 0.0) -> Para:
+    """Dense layers of these widths. The last starts at zero."""
+    layers = []
+    for n, m in itertools.pairwise(widths[:-1]):
+        layers += [para.dense(n, m), para.activation(activation, R(m))]
+        layers += [para.dropout(R(m), dropout)] if dropout else []
+    layers.append(para.dense(*widths[-2:], init="zeros", name="output"))
+    return functools.reduce(operator.rshift, layers)
+
+
+def _leading_numbers(encoder: Learner, table: Table) -> np.ndarray:
+    """What the encoder's first parts make of these rows, as far as that is measured quantities."""
+    pieces = []
+    for box in encoder.parts.values():
+        if not isinstance(box, Numbers | Means) or box.dom.kind == "vector":
+            break
+        values = box.dom.batch(table, np.float32)
+        values = values[:: 1 + len(values) // 20_000]
+        pieces.append(box.encode(values, Batch(len(values), np.float32)))
+    return np.hstack(pieces)[:, :_MOST_EXPANDED] if pieces else np.zeros((1, 0))
+
+
+@dataclass(frozen=True)
+class _Members:
+    """Each method builds one member, which reads the encoder's vector."""
+
+    cod: Space
+    #: The first columns of some encoded rows.
+    numbers: np.ndarray
+    #: How many rows each copy trains on.
+    rows: int
+    outputs: int
+    error: ErrorLike
+    epochs: int
+    batch_size: int
+    patience: int
+
+    @property
+    def width(self) -> int:
+        return sum(wire.size for wire in self.cod if wire.is_vector)
+
+    def _plan(self, steps: int, passes: int, step: float, optimizer: Any) -> tuple[Backprop, int]:
+        """A rule for at least so many steps and passes in all, and the passes in each epoch."""
+        per_pass = math.ceil(self.rows / self.batch_size)
+        passes = math.ceil(max(steps / per_pass, passes) / _EPOCHS)
+        total = self.epochs * passes * per_pass
+        return Backprop(Cosine(step, total, total // 50), self.error, optimizer=optimizer), passes
+
+    def _bag(self, learner: Learner, passes: int, name: str) -> Learner:
+        options: dict[str, Any] = {"patience": self.patience, "batch_size": self.batch_size}
+        return learners.bag(learner, _FOLDS, passes=passes, name=name, **options)
+
+    def _ramps(self) -> Learner:
+        count = self.numbers.shape[1]
+        if not count:
+            return identity(R(self.width))
+        return ramps(self.numbers) @ identity(R(self.width - count))
+
+    def trees(self) -> Learner:
+        most = _TREES_AN_EPOCH * self.epochs
+        settings: dict[str, Any] = {"depth": 6, "rate": 0.07, "rows": 0.8, "columns": 0.3}
+        trees = learners.trees(
+            self.width, self.outputs, max_trees=most, error=self.error, **settings
+        )
+        # A pass of several batches grows ten trees, which is quicker than ten passes.
+        options: dict[str, Any] = {
+            "batch_size": self.rows // 2 + 1,
+            "passes": _TREES_AN_EPOCH // 10,
+        }
+        patience = math.ceil(self.patience / 4)  # Their loss is smooth.
+        return learners.bag(trees, _FOLDS, patience=patience, name="trees", **options)
+
+    def ramps(self) -> Learner:
+        front, (rule, passes) = self._ramps(), self._plan(1500, 30, 0.003, Adam(decay=0.1))
+        f = network([front.cod.size, 128, 64, self.outputs], "relu")
+        return front >> self._bag(rule(f), passes, "ramp network")
+
+    def waves(self) -> Learner:
+        front = periodic(self.width, first=max(self.numbers.shape[1], 1))
+        rule, passes = self._plan(3000, 30, 0.003, Adam(decay=0.1))
+        f = front >> network([front.cod.size, 128, 64, self.outputs], "silu", 0.1)
+        return self._bag(rule(f), passes, "wave network")
+
+    def linear(self) -> Learner:
+        # Plain steps from zero pass near each ridge solution, and this size is stable for any data.
+        rule, passes = self._plan(1000, 30, 0.5 / max(self.width, 10), SGD(momentum=0.9))
+        return self._bag(rule(network([self.width, self.outputs], "identity")), passes, "linear")
+
+    def text(self) -> Learner:
+        """A linear model of the text, added to a network of the other columns."""
+        (words,), out = (wire for wire in self.cod if isinstance(wire, Sparse)), R(self.outputs)
+        rule, passes = self._plan(600, 30, 0.3, "adagrad")
+        line = rule(para.dense(words, self.outputs, init="zeros", name="words"))
+        if not self.width:
+            return self._bag(line, passes, "text")
+        front, (rule, _) = self._ramps(), self._plan(600, 30, 0.003, Adam(decay=0.1))
+        f = rule(network([front.cod.size, 128, 64, self.outputs], "relu", 0.1))
+        both = f @ line >> rule(para.add(out))
+        return front @ identity(words) >> self._bag(both, passes, "text network")
+
+
+def blend(
+    encoder: Learner,
+    table: Table,
+    outputs: int = 1,
+    error: ErrorLike = "quadratic",
+    *,
+    members: Sequence[str] | None = None,
+    epochs: int = _EPOCHS,
+    batch_size: int | None = None,
+    patience: int = 8,
+) -> Learner:
+    """The default model for a table: a blend of trees and networks, each a bag of five copies.
+
+    Train it with all the rows as one batch, as in `fit(table, y, 30, batch_size=len(table))`. Each
+    copy takes its own steps, and stops early on the fold of rows that it does not train on.
+
+    Args:
+        encoder: What stands in front, as from `encode`. It gives one vector, sparse text, or both.
+        table: The training rows. They set the ramps, and the lengths of the schedules.
+        outputs: The number of classes, or of standardised quantities.
+        error: "softmax" for classes.
+        members: Any of "trees", "ramps", "waves", "linear" and "text". By default, all that apply.
+        epochs: The epochs that `fit` will be given. Each is 30 trees and at least a pass of each
+            network.
+        batch_size: The rows in a network's step. By default, 128 to 512.
+        patience: The epochs with no gain after which a network stops. Trees wait a quarter as long.
+
+    Returns:
+        A learner from `encoder.cod` to `R(outputs)`, whose one part is called "blend".
+
+    Examples:
+        >>> import paralearn as plr
+        >>> table = {"size": [1, 2, 8, 9], "home": ["house", "house", "farm", "farm"]}
+        >>> encoder = plr.tables.encode(table)
+        >>> learner = encoder >> plr.tables.blend(encoder, table, 2, "softmax")
+        >>> [list(member.parts)[-1] for member in learner.parts["blend"].members]
+        ['trees', 'ramp network', 'wave network', 'linear']
+    """
+    cod, table = encoder.cod, table if hasattr(table, "tocsr") else table_of(table)
+    has = [wire.is_vector for wire in cod if wire.is_vector or isinstance(wire, Sparse)]
+    if len(has) < len(cod) or has not in ([True], [False], [True, False]):
+        raise TypeError(
+            f"the blend reads one vector, sparse text, or both; the encoder gives {cod}"
+        )
+    rows = table.shape[0] if hasattr(table, "tocsr") else len(next(iter(table.values())))
+    rows = math.ceil(rows * (_FOLDS - 1) / _FOLDS)
+    size = batch_size or (128 if rows < 20_000 else 256 if rows < 200_000 else 512)
+    counts = {"outputs": outputs, "epochs": epochs, "batch_size": size, "patience": patience}
+    counts = {name: whole_number(count, name, 1) for name, count in counts.items()}
+    maker = _Members(cod, _leading_numbers(encoder, table), rows, error=error, **counts)
+    possible = ["trees", "ramps", "waves", "linear"] * has[0] + ["text"] * (not has[-1])
+    if members is None:
+        members = [name for name in possible if name != "trees" or outputs <= _MOST_TREE_OUTPUTS]
+    built = []
+    for name in members:
+        if _MEMBER(name, "member") not in possible:
+            raise ValueError(f"the member {name!r} has nothing to read in {cod}")
+        member = getattr(maker, name)()
+        first = Learner.of(First(cod)) if len(cod) > 1 and name != "text" else identity(cod)
+        built.append(first >> member)
+    return learners.blend(*built, parallel=True)
