@@ -59,6 +59,7 @@ class First(Part):
     count: Annotated[int, Whole(1)] = 1
     name = "first"
     stateless = True
+    learns_by = "fixed"
 
     def derive(self) -> dict[str, Any]:
         return {"cod": Space.of(as_space(self.dom).wires[: self.count])}

@@ -73,6 +73,7 @@ class Decoder(Part):
     """A lens: `decode` is its get, and `encode` its put, which ignores the old value."""
 
     stateless = decodes = True
+    learns_by = "fixed"
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         raise NotImplementedError

@@ -161,6 +161,7 @@ class Encoder(Part):
     """A part with one input, which learns nothing and asks for no change. Define `encode`."""
 
     stateless = encodes = accepts_missing = True
+    learns_by = "fixed"
 
     def encode(self, values: np.ndarray, batch: Batch) -> Tree:
         raise NotImplementedError
