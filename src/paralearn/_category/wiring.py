@@ -64,7 +64,7 @@ class Wiring:
 
     def add(self, diagram: Diagram, *wires: int) -> tuple[int, ...]:
         """Place a diagram on these wires, and return its output wires."""
-        kind = self._kind._kind_with(diagram)
+        kind = self._kind.category_with(diagram)
         given = self._space(wires)
         try:
             inputs = self._builder.regroup(wires, diagram.dom)

@@ -101,7 +101,7 @@ class Diagram:
             >>> para.dense(2, 3) >> para.dense(3, 1)
             <Para R(2) -> R(1): dense, dense_2>
         """
-        kind = self._kind_with(other)
+        kind = self.category_with(other)
         if self.cod.wires != other.dom.wires:
             try:
                 stretches(self.cod.wires, other.dom.wires)
@@ -117,7 +117,7 @@ class Diagram:
             >>> para.dense(2, 3) @ para.dense(4, 1)
             <Para R(2) @ R(4) -> R(3) @ R(1): dense, dense_2>
         """
-        kind = self._kind_with(other)
+        kind = self.category_with(other)
         return kind._new(_Tensor(self, other), self.dom @ other.dom, self.cod @ other.cod)
 
     def __rshift__(self, other: "Diagram") -> Self:
@@ -135,7 +135,8 @@ class Diagram:
             )
         return place(self, wires, tie)
 
-    def _kind_with(self, other: Any) -> type[Self]:
+    def category_with(self, other: Any) -> type[Self]:
+        """`Para` or `Learner`: whichever a composite with `other` is."""
         # Bare wires belong to both categories, so they take on their neighbour's.
         if isinstance(other, Diagram):
             if issubclass(other._box_type, self._box_type):

@@ -4,34 +4,30 @@ import copy
 import math
 import os
 import time
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
-import jax
 import numpy as np
 
 from .._base.registry import pickled_as
 from .._base.settings import whole_number
 from .._category.learn import Example, Learner
 from .._diagram import parameters, values
-from .._diagram.boxes import Batch
-from .._diagram.error import class_probabilities
 from .._diagram.parameters import Params
 from .._diagram.values import Batches
 from .._engine.choice import explain
-from .._engine.runner import Examples
-from ..protocol import Flank
+from .._engine.explanation import Explanation
 from . import data as reading
 from . import saving
 from .ends import Ends, Translator
-from .position import Position
+from .epochs import end_epoch, mean_loss, run_epoch, warn_if_stalled
+from .predicting import arrived_classes, arrived_probabilities, outputs_of
 from .progress import progress_bar
 from .released import released_ends
 from .saving import Contents
 from .single import learn_row, predict_row
-from .sources import Source, Stream, input_blocks, open_source
+from .sources import Stream, input_blocks, open_source
 from .trainer import Trainer
 from .validation import Metrics, Validation
 
@@ -211,77 +207,24 @@ class Model:
                 self._translator, trainer.dtype, validation, metrics, stop_on, maximize
             )
 
-        stalled, asked = False, -math.inf
+        seed, stalled, asked = self._seed if shuffle else None, False, -math.inf
         with progress_bar(progress, epochs) as draw:
             for epoch in range(epochs):
                 # Asking reads every state, which takes longer than a small epoch.
                 if not stalled and (epoch == epochs - 1 or time.monotonic() > asked + 1):
-                    stalled, asked = self._warn_if_stalled(), time.monotonic()
-                for position in self._epoch(source, batch_size, shuffle):
+                    stalled, asked = warn_if_stalled(trainer), time.monotonic()
+                for position in run_epoch(trainer, source, batch_size, seed):
                     done = position.row / source.rows if source.rows else 0
                     draw(epoch, done, {"loss": position.loss / position.row})
                     if callback is not None and done < 1:
                         callback(self)
-                record = self._end_epoch(held_out, patience, size)
+                record = end_epoch(trainer, held_out, patience, size, self.predict)
                 draw(epoch, 1, record)
                 if callback is not None:
                     callback(self)
                 if record.get("stopped"):
                     break
         return self
-
-    def _warn_if_stalled(self) -> bool:
-        if reason := self._trainer.stalled():
-            remedy = "To train on, give these params to a Model of a learner with other settings"
-            warnings.warn(f"{reason}, so it learns nothing more. {remedy}", stacklevel=3)
-        return bool(reason)
-
-    def _epoch(self, source: Source, batch_size: int, shuffle: bool) -> Iterator[Position]:
-        """Learn the rest of the current epoch, pausing after each chunk of steps."""
-        trainer = self._trainer
-        mark, windows = source.epoch(
-            batch_size, [self._seed, trainer.now.epochs] if shuffle else None
-        )
-        job = (mark, min(batch_size, source.rows), int(bool(shuffle))) if source.rows else (mark,)
-        if trainer.now.position.job != job or trainer.now.position.row > (source.rows or math.inf):
-            trainer.move(row=0, loss=0.0, job=job)
-        for window in windows:
-            for _ in trainer.chunks(window):
-                yield trainer.now.position
-
-    def _end_epoch(
-        self, held_out: Validation | None, patience: int | None, size: int | None
-    ) -> dict[str, Any]:
-        """Tell the parts that ask, and record the epoch. If anything fails, neither is done."""
-        trainer = self._trainer
-        before = trainer.now
-        position, best = before.position, before.best
-        record: dict[str, Any] = {"epoch": before.epochs + 1, "rows": position.row}
-        record["loss"] = position.loss / position.row
-        position = replace(position, row=0, loss=0.0, job=())
-        try:
-            trainer.now = trainer.after_epoch()
-            if held_out is not None:
-                record["validation_loss"] = self._mean_loss(held_out.source, size)
-                record |= held_out.measure(lambda X: self.predict(X, batch_size=size))
-            now = trainer.now
-            if held_out is not None and patience is not None:
-                score, lowest = held_out.score(record), position.best_loss
-                if lowest is None or position.best_data != held_out.mark or score < lowest:
-                    position = replace(position, best_loss=score, best_data=held_out.mark, waited=0)
-                    best = trainer.snapshot()
-                elif position.waited + 1 < patience:
-                    position = replace(position, waited=position.waited + 1)
-                elif best is not None:
-                    record["stopped"], position = True, replace(position, waited=0)
-                    now = now._replace(runner=None, state=parameters.snapshot(trainer.graph, best))
-            if trainer.plain.sweep.told_of_epochs and trainer.plain.sweep.finished(now.params()):
-                record["stopped"] = True
-            trainer.records[before.epochs :] = [record]
-            before = now._replace(position=position, best=best, epochs=before.epochs + 1)
-        finally:
-            trainer.now = before
-        return record
 
     def restore_best(self) -> Self:
         """Return to the parameters with the best validation score seen under `patience`."""
@@ -369,7 +312,7 @@ class Model:
         with trainer.lock:
             trainer.single_steps += 1
             if trainer.single_steps % _STEPS_BETWEEN_LOOKS == 1:
-                self._warn_if_stalled()
+                warn_if_stalled(trainer)
             learn_row(trainer, a, b, weights)
         return self
 
@@ -395,8 +338,8 @@ class Model:
 
     def _inner_outputs(self, X: Any, size: int | None = None) -> tuple[Batches, int]:
         trainer = self._trainer
-        return self._predict(
-            input_blocks(trainer.graph, self._translator.inputs(X), trainer.dtype), size
+        return outputs_of(
+            trainer, input_blocks(trainer.graph, self._translator.inputs(X), trainer.dtype), size
         )
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -406,8 +349,8 @@ class Model:
             ValueError: The model neither ends in `tables.labels`, nor has one output whose error
                 gives probabilities.
         """
-        if (arrived := self._arrived()) is not None:
-            return self._arrived_probabilities(X, len(arrived))
+        if (arrived := arrived_classes(self._trainer)) is not None:
+            return arrived_probabilities(self._trainer, self._translator.inputs(X), len(arrived))
         inner, outputs = self._trainer.graph, self._inner_outputs(X)[0]
         if len(outputs) == 1:
             reader: Any = self._translator.ends_for(X).decoders[0] or inner.error_on(
@@ -418,26 +361,10 @@ class Model:
                 return np.asarray(found)
         raise ValueError(f"the outputs of {self._learner!r} do not stand for probabilities")
 
-    def _arrived(self) -> list[Any] | None:
-        """The classes so far, if the last part meets them as they arrive."""
-        graph = self._trainer.graph
-        if not graph.nodes or not isinstance(last := graph.nodes[-1].box, Flank):
-            return None
-        return last.classes(self._trainer.params()[graph.names[-1]])
-
-    def _arrived_probabilities(self, X: Any, count: int) -> np.ndarray:
-        trainer, (wire,) = self._trainer, self._trainer.graph.nodes[-1].inputs
-        inputs, rows = reading.read_inputs(trainer.graph, self._translator.inputs(X), trainer.dtype)
-        found = trainer.plain.sweep.values(trainer.params(), inputs, Batch(rows, trainer.dtype))
-        scores = np.asarray(found[wire], np.float64)[:, :count]
-        if count < 2:
-            return np.ones_like(scores)
-        return class_probabilities(scores, trainer.graph.error_on(wire))
-
     @property
     def classes(self) -> list[Any] | None:
         """The labels of a model that ends in `tables.labels` or `tables.arriving_labels`."""
-        if (arrived := self._arrived()) is not None:
+        if (arrived := arrived_classes(self._trainer)) is not None:
             return arrived
         decoders = (self._translator.released or self._translator.ends).decoders
         return list(getattr(decoders[0], "labels", ())) or None if len(decoders) == 1 else None
@@ -453,15 +380,6 @@ class Model:
         found = values.stack(trainer.graph.cod, [output], trainer.dtype, "the output")
         return values.row_of(ends.graph.cod, ends.outputs(found, 1, trainer.dtype), 0)
 
-    def _predict(
-        self, blocks: Iterable[tuple[Batches, int]], size: int | None = None
-    ) -> tuple[Batches, int]:
-        found = [(self._trainer.answers(Examples(xs, (), rows), size), rows) for xs, rows in blocks]
-        if len(found) == 1:
-            return found[0]
-        outputs, counts = zip(*found, strict=True)
-        return jax.tree.map(lambda *pieces: np.concatenate(pieces), *outputs), sum(counts)
-
     def loss(
         self, X: Any, Y: Any = None, *, weights: Any = None, batch_size: int | None = None
     ) -> float:
@@ -471,24 +389,11 @@ class Model:
         """
         X, Y = self._translator.rows(X, Y)
         source = open_source(self._trainer.graph, self._trainer.dtype, X, Y, weights)
-        return self._mean_loss(source, _size(batch_size))
+        return mean_loss(self._trainer, source, _size(batch_size))
 
-    def _mean_loss(self, source: Source, most: int | None) -> float:
-        trainer = self._trainer
-        total, rows = 0.0, 0
-        for window in source.epoch(1, None)[1]:
-            data = window.data
-            runner, state = trainer.ready(data.rows, data.rows, training=False)
-            size, rows = most or runner.most_rows(data.inputs), rows + data.rows
-            for start in range(0, data.rows, size):
-                chunk = data.take(window.order[start : start + size])
-                losses = np.asarray(runner.losses(state, chunk), np.float64)
-                if not np.isfinite(losses).all():
-                    losses = np.asarray(trainer.plain.losses(trainer.params(), chunk), np.float64)
-                total += float(losses.sum())
-        return total / rows
-
-    def explain(self, batch_size: int = 32, rows: int = 10_000, *, training: bool = True) -> Any:
+    def explain(
+        self, batch_size: int = 32, rows: int = 10_000, *, training: bool = True
+    ) -> Explanation:
         """What would run where, and why, for `rows` rows per epoch in batches of `batch_size`."""
         rows = whole_number(rows, "rows", 1)
         batch_size = min(whole_number(batch_size, "batch_size", 1), rows)

@@ -8,8 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .language import lanes_of
-from .language.values import VECTOR_BYTES
+from .language.values import VECTOR_BYTES, lanes_of
 
 
 def padded(n: int, lanes: int) -> int:

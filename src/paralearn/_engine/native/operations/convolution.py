@@ -17,7 +17,9 @@ from ..buffers import Buffer, Lines, PerThread
 from ..call_table import Call
 from ..compiler import Ref
 from ..forms import Lined, padded
-from ..language import Pointer, Value, loop
+from ..language.control import loop
+from ..language.memory import Pointer
+from ..language.values import Value
 from ..operation import Declined, Operation, Planned, Slopes, runs
 from ..products import Grid, Written, multiply
 from ..use import Use
