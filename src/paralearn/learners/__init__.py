@@ -7,7 +7,7 @@ from ._black_box import black_box
 from ._equinox import from_equinox
 from ._flax import from_flax
 from ._modules import to_module
-from ._pretrained.fetch import image_encoder, text_encoder
+from ._pretrained import image_encoder, text_encoder
 from ._sklearn import from_sklearn
 from ._solver import solver
 from ._torch import from_torch

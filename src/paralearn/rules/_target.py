@@ -7,7 +7,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..protocol import Array, Batches, Function, Real, Tree, Whole, floats, is_float, saveable, take
+from ..protocol import (
+    Array,
+    Batches,
+    Function,
+    Real,
+    Tree,
+    Whole,
+    floats,
+    is_float,
+    saveable,
+    take,
+)
 from ._feedback import random_weights, weight_shapes
 from ._layer import Layer
 from ._rule import Rule

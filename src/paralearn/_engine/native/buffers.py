@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 
 from .compiler import Ref
 from .forms import padded
-from .language.control import loop
-from .language.shuffles import first_lanes
-from .language.values import Value, lanes_of
+from .language import Value, first_lanes, lanes_of, loop
 
 
 class Share(NamedTuple):

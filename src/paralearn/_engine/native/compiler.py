@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._base.caches import cache_folder, read_sealed, write_sealed
-from .language.memory import Pointer, pointer_at
-from .language.values import Value, writing
+from .language import Pointer, Value
+from .language.memory import pointer_at
+from .language.values import writing
 
 _LOCK = threading.Lock()
 

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from .compiler import Ref, address_of, flatten
-from .language.control import Variable, loop, until, when
-from .language.memory import Pointer, run_kernel
-from .language.values import Value
+from .language import Pointer, Value, Variable, loop, until, when
+from .language.memory import run_kernel
 
 #: Threads' counters are this many integers apart, so that none share a cache line.
 SPACING = 16

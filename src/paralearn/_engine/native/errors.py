@@ -9,15 +9,10 @@ import numpy as np
 from ... import errors
 from ..._diagram.error import Error
 from ..._diagram.spaces import R, Wire
-from ...learners._trees.forest import total
-from ...para._constants import constant
 from ..scaling import unscaled
 from . import formulas
 from .buffers import Lines
-from .language.control import Variable, loop
-from .language.memory import Pointer
-from .language.shuffles import largest
-from .language.values import Value, where, zeros
+from .language import Pointer, Value, Variable, constant, largest, loop, total, where, zeros
 from .operation import Declined
 
 

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .language.values import VECTOR_BYTES, lanes_of
+from .language import lanes_of
+from .language.values import VECTOR_BYTES
 
 
 def padded(n: int, lanes: int) -> int:

@@ -9,10 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...para._constants import constant
-from .language.control import Variable, when
-from .language.shuffles import any_lane
-from .language.values import Value, intrinsic, where
+from .language import Value, Variable, any_lane, constant, intrinsic, when, where
 
 # Each constant as a sum whose leading terms have so few digits that their multiples are exact.
 _LN2 = (0.693359375, -2.1219444005469057e-4)

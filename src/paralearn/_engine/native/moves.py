@@ -4,10 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .buffers import Lines, Squares
-from .language.control import loop, when
-from .language.memory import Pointer
-from .language.shuffles import first_lanes, transposed
-from .language.values import Value, minimum, where
+from .language import Pointer, Value, first_lanes, loop, minimum, transposed, when, where
 
 #: How many rows past its batch a kernel may look up, to prefetch them.
 ROWS_AHEAD = 4

@@ -15,15 +15,12 @@ from ..._diagram.indices import Index
 from ..._diagram.spaces import Space
 from ..._diagram.sparse import Sparse, SparseRows
 from ..._diagram.values import Batches
-from ...learners._trees.forest import total
 from ..runner import Examples, OneRow
 from ..scaling import unscaled
 from .buffers import Buffer, Entries
 from .call_table import CallTable, Memory
 from .compiler import Ref
-from .language.control import Variable, loop, when
-from .language.memory import Pointer
-from .language.values import Value, where, zeros
+from .language import Pointer, Value, Variable, loop, total, when, where, zeros
 from .moves import ROWS_AHEAD
 from .planner import Planner
 from .reading import Reading

@@ -4,13 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._diagram.values import stack
 from .buffers import Buffer, Lines, PerRow
 from .call_table import Call
 from .compiler import Fixed, has_many_registers
-from .language.control import Variable, loop
-from .language.memory import Pointer
-from .language.values import Value, lanes_of, minimum, zeros
+from .language import Pointer, Value, Variable, lanes_of, loop, minimum, stack, zeros
 from .updates import Update
 
 

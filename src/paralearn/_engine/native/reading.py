@@ -14,8 +14,9 @@ from ..._diagram.spaces import R
 from ..._diagram.sparse import Sparse
 from ..._diagram.sweep import Sweep
 from ...rules._rule import Ruled
+from . import operations  # noqa: F401 (It fills the registry.)
 from .errors import Measure, measure_of
-from .language.values import lanes_of
+from .language import lanes_of
 from .operation import OPERATIONS, Declined, Operation
 from .routes import ROUTES, Route
 

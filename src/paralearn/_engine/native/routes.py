@@ -11,7 +11,7 @@ from . import moves
 from .buffers import Lines
 from .compiler import Ref
 from .forms import Form, laid_out
-from .language.values import Value, where
+from .language import Value, where
 from .workspace import Workspace
 
 

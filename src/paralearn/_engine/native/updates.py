@@ -10,9 +10,7 @@ import numpy as np
 
 from ...optimizers import LAST_COUNT, Coordinatewise
 from .buffers import Lines
-from .language.control import Variable, loop
-from .language.memory import Pointer
-from .language.values import Value, intrinsic, where, zeros
+from .language import Pointer, Value, Variable, intrinsic, loop, where, zeros
 
 _KERNEL_FUNCTIONS = SimpleNamespace(sqrt=functools.partial(intrinsic, "sqrt"))
 # NumPy's `cos` may round by a number's place in its array, so each count always has the same one.

@@ -16,7 +16,7 @@ from .buffers import ROWS, Buffer, PerRow, Share, resolved
 from .call_table import Call, CallTable, Memory
 from .compiler import Ref
 from .forms import aligned, line_stride, padded
-from .language.values import lanes_of
+from .language import lanes_of
 from .moves import Stretches
 
 #: A thread's share of a stage must outweigh handing it over. Costs are in vector operations.

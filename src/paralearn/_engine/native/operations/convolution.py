@@ -17,9 +17,7 @@ from ..buffers import Buffer, Lines, PerThread
 from ..call_table import Call
 from ..compiler import Ref
 from ..forms import Lined, padded
-from ..language.control import loop
-from ..language.memory import Pointer
-from ..language.values import Value
+from ..language import Pointer, Value, loop
 from ..operation import Declined, Operation, Planned, Slopes, runs
 from ..products import Grid, Written, multiply
 from ..use import Use

@@ -11,10 +11,7 @@ from ..buffers import Buffer, Lines, PerThread
 from ..call_table import Call
 from ..compiler import Fixed, Ref
 from ..forms import Lined, line_stride, padded
-from ..language.control import Variable, loop
-from ..language.memory import Pointer
-from ..language.shuffles import totals
-from ..language.values import Value, zeros
+from ..language import Pointer, Value, Variable, loop, totals, zeros
 from ..operation import Operation, Planned, Slopes, runs
 from ..products import Grid, Written, as_grid, multiply, strips, transposed_grid
 from ..updates import Update

@@ -10,10 +10,7 @@ from ....para._layers import Dropout
 from .. import moves
 from ..buffers import Buffer, Lines, PerRow
 from ..compiler import STEP, Ref
-from ..language.control import loop
-from ..language.memory import Pointer
-from ..language.shuffles import iota
-from ..language.values import Value, intrinsic, where
+from ..language import Pointer, Value, intrinsic, iota, loop, where
 from ..operation import Declined, Operation, Planned, Slopes, runs
 from ..use import Use
 

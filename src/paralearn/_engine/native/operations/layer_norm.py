@@ -2,13 +2,10 @@
 
 from typing import Any
 
-from ....learners._trees.forest import total
 from ....para._layers import LayerNorm
 from ..buffers import Buffer, Lines, PerRow
 from ..forms import Lined
-from ..language.control import Variable, loop
-from ..language.memory import Pointer
-from ..language.values import intrinsic, where, zeros
+from ..language import Pointer, Variable, intrinsic, loop, total, where, zeros
 from ..operation import Operation, Planned, Slopes, runs
 from ..use import Use
 

@@ -7,7 +7,7 @@ from .. import moves
 from ..buffers import Buffer, Lines
 from ..forms import Lined
 from ..formulas import FORMULAS
-from ..language.values import Value
+from ..language import Value
 from ..operation import Operation, Planned, Slopes, runs
 from ..use import Use
 

@@ -7,9 +7,7 @@ import numpy as np
 
 from ....para._convolution import Pool
 from ..buffers import Buffer, Lines
-from ..language.control import loop
-from ..language.memory import Pointer
-from ..language.values import Value, where
+from ..language import Pointer, Value, loop, where
 from ..operation import Declined, Operation, Planned, Slopes, runs
 from ..use import Use
 from .convolution import offsets

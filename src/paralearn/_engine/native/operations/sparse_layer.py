@@ -15,10 +15,7 @@ from ...._category.layers import Connections, SparseAffine
 from ..buffers import Buffer, Lines
 from ..call_table import Call
 from ..forms import Lined, padded
-from ..language.control import Variable, loop
-from ..language.memory import Pointer
-from ..language.shuffles import totals
-from ..language.values import Value, splat, zeros
+from ..language import Pointer, Value, Variable, loop, splat, totals, zeros
 from ..operation import Declined, Operation, Planned, Slopes, runs
 from ..updates import Update
 from ..use import Use

@@ -11,9 +11,7 @@ from ..buffers import ROWS, Buffer, Entries, Lines
 from ..call_table import Call
 from ..compiler import Fixed
 from ..forms import Lined, padded
-from ..language.control import Variable, loop
-from ..language.memory import Pointer
-from ..language.values import Value, zeros
+from ..language import Pointer, Value, Variable, loop, zeros
 from ..moves import ROWS_AHEAD
 from ..operation import Operation, Planned, Slopes, runs
 from ..updates import Update
