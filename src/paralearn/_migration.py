@@ -27,7 +27,7 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "_category.graph": {"Graph": "graph", "Node": "node", "Group": "group"},
     "_category.layers": {"Layer": "nnet.layer", "Sparse": "para.sparse"},
-    "_category.levels": {"Plan": "", "Tiles": ""},
+    "_category.levels": {"Levels": "para.idag", "Plan": "", "Tiles": ""},
     "_category.multigraph": {"Multigraph": "idag.multigraph"},
     "_category.nnet": {"Implementation": "Implementation"},
     "_category.optimizers": {

@@ -5,8 +5,8 @@ Set PARALEARN_CASES to try more seeds than the suite has time for.
 
 import functools
 import os
+import re
 
-import jax
 import numpy as np
 import optax
 import pytest
@@ -20,6 +20,9 @@ SEEDS = range(int(os.environ.get("PARALEARN_CASES", "6")))
 ACTIVATIONS = ["tanh", "sigmoid", "relu", "gelu", "identity"]
 ERRORS = ["quadratic", "product", "binary_cross_entropy", "logistic", "softmax"]
 CLIPPED = optax.chain(optax.clip_by_global_norm(0.5), optax.sgd(0.05))
+
+#: The only reasons for which an odd seed's case may miss the native back end.
+NOT_NATIVE = ["'(learner|scale.*|bias.*)' has no kernel", "named optimiser", "error of its own"]
 
 
 def pick(rng, options):
@@ -64,8 +67,8 @@ def tied(rng, n, m):
     return para.copy(R(n)) >> para.tie(layer, layer) >> para.add(R(m))
 
 
-def rule(rng, kind=plr.Backprop, **settings):
-    optimizer = pick(rng, ["sgd", "momentum", "adam", "adamw"] * 2 + [CLIPPED])
+def rule(rng, kind=plr.Backprop, named=False, **settings):
+    optimizer = pick(rng, ["sgd", "momentum", "adam", "adamw"] * 2 + [CLIPPED] * (not named))
     step = pick(rng, [0.02, plr.schedules.Cosine(0.03, 5)])
     alpha = pick(rng, [None, "mean"])
     return kind(
@@ -97,28 +100,28 @@ def case(seed):
         second >>= para.activation("sigmoid", R(m))
     hosted = seed % 6 == 1
     if rng.random() < 0.3 and not hosted:
-        learner = rule(rng, error=error)(first >> second)
+        learner = rule(rng, named=layered, error=error)(first >> second)
     else:
         aligns = not layered and "scale" not in first.parts and rng.random() < 0.4
-        front = rule(rng, plr.rules.FeedbackAlignment if aligns else plr.Backprop)(first)
+        front = rule(rng, plr.rules.FeedbackAlignment if aligns else plr.Backprop, layered)(first)
         if rng.random() < 0.2:
             front = front.freeze()
         if hosted:
             front >>= host(middle)
         given = None if layered else pick(rng, [None, None, "quadratic", "product"])
-        learner = front >> rule(rng, error=error, input_error=given)(second)
+        learner = front >> rule(rng, named=layered, error=error, input_error=given)(second)
     return learner, pick(rng, [1, 3, 3, 4])
 
 
 def settings(learner, seed):
-    """Every way in which this learner can run. Sharding is slow to compile, so few cases try it."""
-    found = [{"backend": "xla"}]
-    for setting in [{"backend": "native"}] + [{"devices": jax.devices()}] * (seed % 3 == 0):
-        try:
-            plr.Model(learner, **setting)
-        except ValueError:
-            continue
-        found.append(setting)
+    """Every way that this case must run. Sharding is slow to compile, so few cases try it."""
+    found = [{"backend": "xla"}] + [{"devices": "all"}] * (seed % 3 == 1)
+    if seed % 2 == 0:
+        return [*found, {"backend": "native"}]
+    explanation = plr.Model(learner).explain()
+    if explanation.backend == "native":
+        return [*found, {"backend": "native"}]
+    assert re.search("|".join(NOT_NATIVE), explanation.reason), explanation.reason
     return found
 
 
@@ -128,10 +131,12 @@ def early_rewrites(monkeypatch):
     monkeypatch.setattr(repeats, "FEWEST_LAYERS", 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_back_end_agrees_with_the_plain_sweep(seed, x64):
     learner, batch_size = case(seed)
-    assert_like_sweep(learner, *settings(learner, seed), batch_size=batch_size)
+    weights = [1, 0, 2.5, 1, 3, 0.5] if seed % 4 >= 2 and seed % 6 != 1 else None
+    assert_like_sweep(learner, *settings(learner, seed), batch_size=batch_size, weights=weights)
 
 
 def test_the_cases_reach_every_back_end_and_rewrite():

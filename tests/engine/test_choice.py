@@ -81,9 +81,9 @@ def test_large_edge_lists_are_arguments_of_the_program(x64):
     edges = np.argwhere(np.random.default_rng(0).random((100, 100)) < 0.5)
     learner = L(plr.Implementation("tanh")(plr.NNet.layer(100, 100, edges)))
     model = assert_like_sweep(learner)
-    assert model._trainer.now.runner._train._large
+    assert model._trainer.now.runner._loop._run._large
 
 
 def test_rows_that_fill_several_buffers(x64, monkeypatch):
-    monkeypatch.setattr("paralearn._engine.xla._CHUNK_BYTES", 300)
+    monkeypatch.setattr("paralearn._engine.xla.loop._CHUNK_BYTES", 300)
     assert_like_sweep(NET.named("fresh"), rows=30)

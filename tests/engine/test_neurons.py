@@ -125,7 +125,7 @@ def test_doubling_a_hundred_times_does_not_expand():
     for _ in range(100):
         f = f >> para.copy(ONE) >> para.add(ONE) >> para.scale()
     circuit = merged_boxes(L(f))[0]
-    assert circuit.neurons == 201
+    assert circuit.row_cost() == 2 * (201 + circuit.dom.size + 1)
 
 
 def test_a_tie_that_leaves_the_run_is_not_merged():

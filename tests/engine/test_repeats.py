@@ -48,6 +48,12 @@ def test_named_residual_blocks_with_dropout_under_adam():
     assert_like_sweep(learner)
 
 
+def test_running_statistics_move_inside_the_loop_under_weights():
+    learner = L(chain([LAYER >> para.batch_norm(R(2))] * 13))
+    assert len(loops(learner)) == 1
+    assert_like_sweep(learner, batch_size=6, weights=[1, 0, 2, 1, 3, 0.5])
+
+
 def test_layers_on_several_wires_with_frozen_parts_and_joins():
     both = L(para.dense(1, 2) @ para.dense(2, 1)) >> L(para.activation("tanh", R(3)))
     layer = both.freeze("dense_2") >> plr.identity(R(2) @ R(1)) >> plr.swap(R(2), R(1))

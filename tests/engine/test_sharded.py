@@ -15,7 +15,8 @@ from engine.wirings import assert_like_sweep, assert_same_params, by_vectors
 
 import paralearn as plr
 from paralearn import R, para
-from paralearn._engine.sharded import Sharded
+from paralearn._engine.xla.devices import SeveralDevices
+from paralearn._engine.xla.loop import Loop
 
 pytestmark = pytest.mark.skipif(jax.device_count() < 2, reason="needs two devices")
 
@@ -42,11 +43,10 @@ def test_two_devices_match_the_sweep_with_a_smaller_last_batch(x64):
 @pytest.mark.parametrize(("batch_size", "share"), [(14, 7), (13, 7)])
 def test_each_device_computes_only_its_share_of_a_batch(batch_size, share):
     learner = plr.Backprop()(NET)
-    runner = Sharded(learner.graph, np.dtype("float32"), tuple(jax.devices()[:2]))
-    order = np.arange(batch_size)[None]
-    chunk = tuple((runner.load(np.ones((batch_size, n), "f"), order, 1),) for n in (4, 2))
-    state = runner.place(learner.init())
-    lowered = jax.jit(runner._loop, static_argnums=0).lower((1, batch_size), state, chunk, 1)
+    devices, order = SeveralDevices(tuple(jax.devices()[:2])), np.arange(batch_size)[None]
+    rows = [(devices.load(np.ones((batch_size, n), "f"), order, 1),) for n in (4, 2)]
+    steps = jax.jit(Loop(learner.graph, np.dtype("float32"), devices)._steps, static_argnums=0)
+    lowered = steps.lower((1, batch_size), devices.place(learner.init()), (*rows, None, None), 1, 9)
     program = lowered.compile().as_text()
     assert "all-reduce" in program
     assert f"f32[{share},8]" in program
@@ -59,12 +59,24 @@ def test_one_named_device_holds_the_state():
     assert all(leaf.devices() == {device} for leaf in jax.tree.leaves(model._trainer.params()))
 
 
-def test_what_cannot_be_sharded_is_refused_by_name():
-    host = plr.Learner(R(2), R(2), implement=lambda p, a: a, name="lookup")
-    with pytest.raises(ValueError, match="part 'head/lookup' cannot be sharded"):
-        plr.Model(plr.Backprop()(NET) >> host.named("head"), devices="all")
-    with pytest.raises(ValueError, match=r"a wire of Set\('word'\) cannot be sharded"):
-        plr.Model(plr.Backprop()(NET) @ plr.identity(plr.Set("word")), devices="all")
+@pytest.mark.slow
+def test_trees_a_solver_and_a_black_box_train_on_two_devices_as_on_one():
+    rule = plr.Backprop(0.05, optimizer="adam")
+    choose = plr.learners.solver(lambda w: np.eye(2)[w.argmin()], R(2), method="fenchel-young")
+    box = plr.learners.black_box(lambda p, a: p * a, R(2), R(2), params=np.ones(2))
+    front = rule(NET) >> plr.learners.trees(2, 2) >> rule(para.dense(2, 2))
+    learner = front >> box >> rule(para.dense(2, 2)) >> choose
+    X = np.random.default_rng(0).normal(size=(75, 4))
+    Y = np.eye(2)[(X[:, 0] > 0).astype(int)]
+    one, two = (plr.Model(learner, devices=d).fit(X, Y, 2, 30) for d in (None, "all"))
+    start, *ends = map(learner.to_vector, (learner.init(), one.params, two.params))
+    assert abs(ends[0] - start).max() > 0.1
+    np.testing.assert_allclose(*ends, atol=1e-4)
+    np.testing.assert_array_equal(one.predict(X), two.predict(X))
+    assert len(two._trainer.now.state.params["dense"]["weights"]["W"].devices()) == 2
+
+
+def test_the_native_back_end_takes_no_devices():
     with pytest.raises(ValueError, match="the native back end takes no devices"):
         plr.Model(plr.Backprop()(NET), backend="native", devices="all")
 
@@ -81,9 +93,19 @@ for seed, rows, size in ((rank, X, 16), (0, X + rank, 16), (0, X, 16 + 2 * rank)
         plr.Model(f, seed, devices="all").fit(rows, Y, batch_size=size)
     except ValueError as error:
         print(error)
+import optax
+
+for rule in plr.Backprop(0.1 + rank), plr.Backprop(optimizer=optax.sgd(0.1 + rank)):
+    try:
+        plr.Model(rule(plr.para.dense(4, 2)), devices="all").fit(X, Y)
+    except ValueError as error:
+        print(error)
+mixed = f >> plr.learners.trees(2, 2) >> plr.Backprop(0.1)(plr.para.dense(2, 2))
+np.save(f"mixed{rank}", plr.Model(mixed, devices="all").fit(X[:150], Y[:150], 2, 50).predict(X))
 """
 
 
+@pytest.mark.slow
 def test_two_processes_on_loopback_match_one(tmp_path):
     (script,) = re.findall(r"```py\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
     (tmp_path / "train.py").write_text(script + MORE, encoding="utf-8")
@@ -100,7 +122,7 @@ def test_two_processes_on_loopback_match_one(tmp_path):
         for rank in "01"
     ]
     try:
-        outputs = [process.communicate(timeout=240)[0] for process in processes]
+        outputs = [process.communicate(timeout=400)[0] for process in processes]
     finally:
         for process in processes:
             process.kill()
@@ -112,7 +134,10 @@ def test_two_processes_on_loopback_match_one(tmp_path):
     alone = plr.Model(saved.learner, backend="xla").fit(X, Y, epochs=2, batch_size=16)
     assert_same_params(saved.params, alone.params, 1e-5)
     weights = saved.learner.to_vector(alone.fit(X[:640], Y[:640], batch_size=16).params)
+    mixed = saved.learner >> plr.learners.trees(2, 2) >> plr.Backprop(0.1)(para.dense(2, 2))
+    predicted = plr.Model(mixed).fit(X[:150], Y[:150], 2, 50).predict(X)
     for rank, output in enumerate(outputs):
         np.testing.assert_allclose(np.load(tmp_path / f"weights{rank}.npy"), weights, atol=1e-5)
         found = re.findall(r"processes 0 and 1 have different (\w+)", output)
-        assert found == ["parameters", "rows", "batches"]
+        assert found == ["parameters", "rows", "batches", "settings", "settings"]
+        np.testing.assert_allclose(np.load(tmp_path / f"mixed{rank}.npy"), predicted, atol=1e-3)

@@ -8,7 +8,7 @@ import pytest
 import paralearn as plr
 from paralearn._engine import native
 from paralearn._engine.native import call_table, runner, workspace
-from paralearn._engine.xla import Compiled
+from paralearn._engine.xla import Segmented
 
 F = plr.Backprop(0.1)(plr.para.dense(2, 1))
 X = np.random.default_rng(0).random((1000, 2), np.float32)
@@ -39,14 +39,14 @@ def test_a_prediction_in_the_middle_of_a_chunk_leaves_fit_alone(monkeypatch):
 
 def test_a_step_taken_while_a_prediction_changes_the_layout_is_kept(monkeypatch):
     expected, model = (plr.Model(F).learn_one(X[0], Y[0]) for _ in range(2))
-    learner, pack = threading.Thread(target=model.learn_one, args=(X[1], Y[1])), Compiled.pack
+    learner, pack = threading.Thread(target=model.learn_one, args=(X[1], Y[1])), Segmented.pack
 
     def interrupted(*arguments):
         learner.start()
         learner.join(0.2)
         return pack(*arguments)
 
-    monkeypatch.setattr(Compiled, "pack", interrupted)
+    monkeypatch.setattr(Segmented, "pack", interrupted)
     model.predict(X[:2])
     learner.join()
     np.testing.assert_array_equal(vector(model), vector(expected.learn_one(X[1], Y[1])))

@@ -95,15 +95,19 @@ def compiling_quickly():
 
 
 @compiling_quickly()
-def assert_like_sweep(learner, *settings, batch_size=3, rows=6, params=None):
+def assert_like_sweep(learner, *settings, batch_size=3, rows=6, params=None, weights=None):
     """Train under each setting of `Model`, and compare all state, the loss and the predictions."""
     X, Y = rows_for(learner, rows)
     params = start_of(learner) if params is None else params
     first = X[:batch_size]
-    plain = plr.Model(learner, params=params, backend="sweep").fit(X, Y, 2, batch_size)
+    plain = plr.Model(learner, params=params, backend="sweep").fit(
+        X, Y, 2, batch_size, weights=weights
+    )
     assert not np.array_equal(learner.to_vector(plain.params), learner.to_vector(params))
     for setting in settings or [{"backend": "xla"}]:
-        model = plr.Model(learner, params=params, **setting).fit(X, Y, 2, batch_size)
+        model = plr.Model(learner, params=params, **setting).fit(
+            X, Y, 2, batch_size, weights=weights
+        )
         assert_same_params(model.params, plain.params)
         np.testing.assert_allclose(*([r["loss"] for r in m.history] for m in (model, plain)), 1e-9)
         np.testing.assert_allclose(model.predict(first), plain.predict(first), 1e-9, 1e-9)

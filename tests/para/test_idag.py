@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import paralearn as plr
 from paralearn import IDAG, NNet, R, para
-from paralearn._category.levels import Levels
+from paralearn._category.graph_function import GraphFunction
 
 seeds = st.integers(0, 10**6)
 SIGMOID = plr.Implementation("sigmoid")
@@ -183,7 +183,7 @@ def test_the_composite_functor_is_implementation():
     given = [x.astype(np.float32) for x in (numbers(rng, graph), rng.random(3), rng.random(2))]
     wanted = step(SIGMOID(net), *given)
     np.testing.assert_allclose(literal(graph, *given[:2]), wanted[:2], atol=1e-6)
-    by_levels = plr.Para.of(Levels(graph.multigraph, "sigmoid"))
+    by_levels = plr.Para.of(GraphFunction(graph.multigraph, "sigmoid"))
     np.testing.assert_allclose(step(by_levels, *given), wanted, atol=1e-6)
 
 

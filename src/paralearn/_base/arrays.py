@@ -1,5 +1,6 @@
 """Small helpers for arrays and pytrees that may be NumPy's, JAX's or traced."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -17,6 +18,13 @@ Tree: TypeAlias = Any
 def namespace(*arrays: Array) -> Any:
     """JAX if any argument is its array, else NumPy, which is far quicker on the host."""
     return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def full_products() -> contextlib.AbstractContextManager[Any]:
+    """Accelerators round the factors of a float32 product, unless JAX is told otherwise."""
+    if jax.default_backend() == "cpu" or getattr(jax.config, "jax_default_matmul_precision", None):
+        return contextlib.nullcontext()
+    return jax.default_matmul_precision("highest")
 
 
 def is_traced(tree: Tree) -> bool:

@@ -9,9 +9,9 @@ from .._base.initial import check_scheme
 from .._base.registry import pickled_as
 from .._diagram.builder import Builder
 from .._diagram.spaces import R
+from .graph_function import GraphFunction
 from .idag import IDAG
 from .layers import Activation, Dense, SparseAffine
-from .levels import Levels
 from .neurons import to_layers
 from .nnet import NNet
 from .para import Para
@@ -46,7 +46,7 @@ class Implementation:
         if isinstance(net, IDAG):
             # A network's graph becomes its layers again, which every back end and rule sees into.
             if (layers := to_layers(net.multigraph)) is None:
-                return Para.of(Levels(net.multigraph, self.activation, self.init))
+                return Para.of(GraphFunction(net.multigraph, self.activation, self.init))
             net = NNet(net.dom, net.cod, tuple(layers))
         if not isinstance(net, NNet):
             raise TypeError(f"Implementation takes an NNet or an IDAG; got {net!r}")

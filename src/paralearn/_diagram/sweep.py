@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._base.arrays import Array, Tree, narrowed, weighted
+from .._base.arrays import Array, Tree, full_products, narrowed, weighted
 from .._base.exceptions import blame
 from .boxes import Batch, Part, Regroup
 from .calls import apply_box, backward_box, buffers_of_box, end_epoch_box, forward_box, loss_of_box
@@ -256,8 +256,12 @@ class Sweep:
 
     def call(self, i: int, function: Callable[..., Any], static: Any, *arguments: Any) -> Any:
         """`function(box, static, *arguments)` at node i. An exception gets the part's name."""
+        box = self.graph.nodes[i].box
         try:
-            return function(self.graph.nodes[i].box, static, *arguments)
+            if not box.traceable:
+                return function(box, static, *arguments)
+            with full_products():
+                return function(box, static, *arguments)
         except Exception as error:
             raise blame(self.graph.names[i], error) from error
 

@@ -1,6 +1,5 @@
 """Which back end runs a job. It depends on the job alone, so that seeds reproduce."""
 
-import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,15 +8,15 @@ from .._diagram.boxes import Regroup
 from .._diagram.graph import Graph
 from . import native
 from .explanation import Explanation, Placement
-from .mixed import Mixed
+from .forks import refuse_if_forked
 from .rewrites.layered import Uneven
 from .rewrites.neurons import merge_neurons
 from .rewrites.repeats import scan_repeats
 from .rewrites.rewrite import Rewrite
 from .rewritten import Rewritten
 from .runner import Runner
-from .sharded import Sharded
-from .xla import Compiled, default_platform
+from .xla import Segmented, default_platform
+from .xla.segments import runs_of
 
 BACKENDS = ("auto", "native", "xla", "sweep")
 
@@ -53,13 +52,15 @@ def choose(graph: Graph, job: Job) -> Runner:
         if len(runners) >= _MOST_REMEMBERED_JOBS:
             runners.clear()
         runner = runners[job] = _runner(graph, job, layers=True)
+    if runner.needs_xla:
+        refuse_if_forked()
     return runner
 
 
 def explain(graph: Graph, job: Job) -> Explanation:
     """What `choose` picks, and why. Nothing is compiled."""
     kind, rewrite, reason = _plan(graph, job, layers=True)
-    backend = "xla" if kind is Mixed else kind.name
+    backend = kind.name
     usual = {
         "native": "in the kernels' loop",
         "xla": "compiled together with its neighbours",
@@ -84,7 +85,7 @@ def shared(kind: type[Runner], graph: Graph, dtype: Any, *options: Any) -> Runne
 
 def _runner(graph: Graph, job: Job, layers: bool) -> Runner:
     kind, rewrite, _ = _plan(graph, job, layers)
-    inner = shared(kind, rewrite.graph, job.dtype, *([job.devices] if kind is Sharded else []))
+    inner = shared(kind, rewrite.graph, job.dtype, *([job.devices] if kind is Segmented else []))
     if rewrite.graph is graph:
         return inner
 
@@ -101,7 +102,7 @@ def _runner(graph: Graph, job: Job, layers: bool) -> Runner:
 
 
 def _plan(graph: Graph, job: Job, layers: bool) -> _Plan:
-    _check(graph, job)
+    _check(job)
     asked = "it was asked for"
     if job.backend == "sweep":
         return _Plan(Runner, Rewrite(graph, graph), asked)
@@ -125,14 +126,12 @@ def _plan(graph: Graph, job: Job, layers: bool) -> _Plan:
         scanned = scan_repeats(merged)
         merged.graph.cache["scanned"] = scanned, _too_large(scanned.graph)
     scanned, too_large = merged.graph.cache["scanned"]
-    if job.devices is not None:
-        return _Plan(Sharded, scanned, reason)
-    if too_large and job.backend == "auto":
+    if too_large and job.backend == "auto" and job.devices is None:
         return _Plan(Runner, scanned, f"{too_large} would take XLA too long to compile")
-    return _Plan(Compiled if graph.traceable else Mixed, scanned, reason)
+    return _Plan(Segmented, scanned, reason)
 
 
-def _check(graph: Graph, job: Job) -> None:
+def _check(job: Job) -> None:
     if job.backend not in BACKENDS:
         raise ValueError(f"unknown backend {job.backend!r}; use one of {', '.join(BACKENDS)}")
     if job.devices is None:
@@ -141,15 +140,6 @@ def _check(graph: Graph, job: Job) -> None:
         raise ValueError(f"the {job.backend} back end takes no devices; use backend='xla'")
     if all(device.process_index != jax.process_index() for device in job.devices):
         raise ValueError(f"none of the devices belongs to this process, {jax.process_index()}")
-    if not graph.traceable:
-        hosts = [n for n, x in zip(graph.names, graph.nodes, strict=True) if not x.box.traceable]
-        if not hosts:
-            wire = next(wire for wire in graph.wires if not wire.numeric)
-            raise ValueError(f"a wire of {wire} cannot be sharded over devices: it has no numbers")
-        raise ValueError(
-            f"part {hosts[0]!r} cannot be sharded over devices, because JAX cannot trace it"
-            + (f" (nor {', '.join(map(repr, hosts[1:8]))})" if hosts[1:] else "")
-        )
 
 
 def _refusal(merged: Rewrite, job: Job) -> str | None:
@@ -169,7 +159,7 @@ def _natively(merged: Rewrite, job: Job) -> tuple[bool, str]:
 
 def _too_large(graph: Graph) -> str | None:
     traced = [node.box.traceable for node in graph.nodes]
-    runs = sum(traceable for traceable, _ in itertools.groupby(traced))
+    runs = sum(compiled for _, compiled in runs_of(graph))
     wires = sum(len(n.inputs) + len(n.outputs) for n in graph.nodes if n.box.traceable) // 2
     for count, most, what in (
         (sum(traced), _MOST_COMPILED_BOXES, "boxes"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.arrays import Array, Tree, take
 from .._diagram import parameters
-from .._diagram.boxes import Batch
+from .._diagram.boxes import Batch, Regroup
 from .._diagram.checked import CheckedSweep
 from .._diagram.graph import Graph
 from .._diagram.parameters import Params
@@ -105,6 +105,11 @@ class Runner:
         self.graph, self.dtype = graph, dtype
         self.sweep: Sweep = CheckedSweep(graph)
 
+    @cached_property
+    def needs_xla(self) -> bool:
+        boxes = (node.box for node in self.graph.nodes if not isinstance(node.box, Regroup))
+        return self.name != "native" and any(box.traceable for box in boxes)
+
     def pack(self, params: Params) -> Any:
         """The state in this runner's own layout. It may share memory with `params`."""
         return params
@@ -137,14 +142,21 @@ class Runner:
         may say in `good_steps` how many steps came before it.
         """
         losses: list[Array] = []
+        whole = batch_size == data.rows and data.numbers is not None and self._needs_no_shuffle
         for rows in order.reshape(-1, batch_size):
             try:
-                state, loss = self.step(state, data.take(rows))
+                state, loss = self.step(state, data if whole else data.take(rows))
             except Exception as error:
                 vars(error)["good_steps"] = len(losses)
                 raise
             losses.append(loss)
         return state, np.array(losses, np.float64)
+
+    @cached_property
+    def _needs_no_shuffle(self) -> bool:
+        """Whether the only part knows rows by their numbers, so that a full batch may stay put."""
+        boxes = [node.box for node in self.graph.nodes]
+        return len(boxes) == 1 and boxes[0].uses_numbers and not boxes[0].traceable
 
     def step(self, state: Any, data: Examples) -> tuple[Any, Array]:
         batch = data.batch(self.dtype, training=True)

@@ -127,30 +127,36 @@ class Trainer:
             runner, _ = self.ready(batch_size, job_rows, training=True)
             size = min(batch_size, len(order) - row)
             most = 1 if size < batch_size else runner.most_steps(data, size)
-            usual = self._steps.get((runner.name, size), 1)
-            steps = runner.agree(min(usual, most, (len(order) - row) // size))
+            planned = self._steps.get((runner.name, size), 1)
+            steps = runner.agree(min(planned, most, (len(order) - row) // size))
             start = time.perf_counter()
-            self.learn(runner, data, order[row : row + steps * size], size)
+            self.learn(runner, data, order[row : row + steps * size], size, usual=batch_size)
             pace = steps * _CHUNK_SECONDS / max(time.perf_counter() - start, 1e-6)
-            if steps == usual or pace < steps:
+            if steps == planned or pace < steps:
                 self._steps[runner.name, size] = max(1, min(int(pace), 64 * steps))
             yield
 
     def learn(
-        self, runner: Runner, data: Examples, order: np.ndarray, size: int, counted: bool = True
+        self,
+        runner: Runner,
+        data: Examples,
+        order: np.ndarray,
+        size: int,
+        counted: bool = True,
+        usual: int = 0,
     ) -> float:
         """Take some steps, or as many as succeed. Returns their summed loss."""
         live = self.state_for(runner)
         self.now = self.now._replace(runner=runner, state=runner.checkpoint(live))
         try:
-            state, losses = runner.train(live, data, order, size)
+            state, losses = runner.train(live, data, order, size, usual)
         except (Diverged, NonFiniteError):
             if len(order) == size:
                 self._blame(data.take(order))
         except Exception as error:
             # It may not happen again, so only the steps before it are repeated.
             if good := vars(error).pop("good_steps", 0):
-                self.learn(runner, data, order[: good * size], size, counted)
+                self.learn(runner, data, order[: good * size], size, counted, usual)
             raise
         else:
             position = self.now.position
@@ -164,7 +170,7 @@ class Trainer:
         # Replay by halves, which keeps the good steps and ends on the bad one.
         half = len(order) // size // 2 * size
         return sum(
-            self.learn(runner, data, rows, size, counted) for rows in np.split(order, [half])
+            self.learn(runner, data, rows, size, counted, usual) for rows in np.split(order, [half])
         )
 
     def answers(self, data: Examples, size: int | None = None) -> Batches:

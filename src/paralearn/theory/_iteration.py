@@ -18,7 +18,7 @@ from .._diagram.messages import Message, Slope, as_request, as_slope, recut
 from .._diagram.parameters import Params
 from .._diagram.spaces import Wire
 from .._diagram.values import Batches, join
-from .._engine.program import Program
+from .._engine.jitted import Jitted
 from .._engine.rewrites.layered import Uneven
 from .._engine.rewrites.neurons import merge_neurons
 from .._engine.rewrites.repeats import scan_repeats
@@ -125,8 +125,8 @@ class _Run:
         graph = sweep.graph
         self.keys = [key for i in nodes if (key := graph.keys[i]) is not None]
         self.inputs, self.outputs = boundary([graph.nodes[i] for i in nodes])
-        self.forward = Program(self._forward) if traceable else self._forward
-        self.backward = Program(self._backward) if traceable else self._backward
+        self.forward = Jitted(self._forward) if traceable else self._forward
+        self.backward = Jitted(self._backward) if traceable else self._backward
 
     def _forward(self, batch: Batch, params: Params, values: dict[int, Tree]) -> Any:
         residuals = self.sweep.forward(self.nodes, params, values, batch)
@@ -146,7 +146,7 @@ class _Loop:
         self._sweep = sweep = _Requests(graph)
         runs = itertools.groupby(sweep.everything, lambda i: graph.nodes[i].box.traceable)
         self._runs = [_Run(sweep, list(nodes), traceable) for traceable, nodes in runs]
-        self._compiled = Program(self._loop)
+        self._compiled = Jitted(self._loop)
 
     def pack(self, params: Params) -> Params:
         owners = self.rewrite.graph.owners

@@ -14,6 +14,7 @@ from ..._diagram.spaces import R
 from ..._diagram.sparse import Sparse
 from ..._diagram.sweep import Sweep
 from ...rules._rule import Ruled
+from ..stock import is_stock
 from . import operations  # noqa: F401 (It fills the registry.)
 from .errors import Measure, measure_of
 from .language import lanes_of
@@ -110,17 +111,12 @@ def _operation(part: Any, dtype: np.dtype[Any]) -> tuple[Operation, Route, Any]:
     return operation, route, trainer
 
 
-def _is_stock(value: Any, module: Any) -> bool:
-    """A subclass of one's own may do anything."""
-    return type(value).__module__.startswith(module.__name__)
-
-
 def _check_optimizer(optimizer: Any, step: Any, dtype: np.dtype[Any]) -> None:
-    if not (isinstance(optimizer, optimizers.Coordinatewise) and _is_stock(optimizer, optimizers)):
+    if not (isinstance(optimizer, optimizers.Coordinatewise) and is_stock(optimizer)):
         raise Declined("does not use a named optimiser")
     if getattr(optimizer, "epsilon", 1) < np.finfo(dtype).tiny:  # Padding would get 0 / 0.
         raise Declined("uses an optimiser with no epsilon")
-    if not (type(step) is float or _is_stock(step, schedules)):
+    if not (type(step) is float or (is_stock(step) and isinstance(step, schedules.Schedule))):
         raise Declined("has a step size that is neither a number nor a stock schedule")
 
 

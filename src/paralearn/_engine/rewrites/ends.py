@@ -6,14 +6,13 @@ from ..._category.gradient import Gradient
 from ..._category.layers import Activation
 from ..._diagram.boxes import Regroup
 from ..._diagram.builder import Builder
-from ..._diagram.error import Error, Quadratic
+from ..._diagram.error import Error
 from ..._diagram.graph import Graph
 from ..._diagram.spaces import R, Space
-from ...errors import BinaryCrossEntropy, Logistic, Product, Scaled
+from ...errors import Scaled
 from ...optimizers import SGD
+from ..scaling import unscaled
 from .rewrite import Rewrite, labelled
-
-_SUMS_OVER_COORDINATES = (Quadratic, Product, BinaryCrossEntropy, Logistic)
 
 
 @dataclass(frozen=True)
@@ -60,16 +59,16 @@ def _common_error(graph: Graph) -> Error | None:
         ends = wires.intersection(node.outputs)
         if isinstance(node.box, Regroup) and len(ends) == len(node.outputs):
             wires.update(node.inputs)
-        elif ends and type(node.box) is not Gradient:
+        elif ends and not node.box.backpropagates:
             return None
         else:
-            errors.extend(_per_coordinate(node.box.error, graph.wires[w].size) for w in ends)
+            errors.extend(_per_coordinate(graph.error_on(w), graph.wires[w].size) for w in ends)
     alike = len(errors) > 1 and all(error == errors[0] for error in errors)
     return errors[0] if alike and wires.isdisjoint(graph.inputs) else None
 
 
-def _per_coordinate(error: Error | None, size: int) -> Error | None:
-    if type(error) is Scaled and type(error.base) in _SUMS_OVER_COORDINATES:
-        factor = error.factor(size)
-        return error.base if factor == 1 else Scaled(error.base, _Fixed(factor))
-    return error if type(error) in _SUMS_OVER_COORDINATES else None
+def _per_coordinate(error: Error, size: int) -> Error | None:
+    base, factor = unscaled(error, size)
+    if not base.separable:
+        return None
+    return base if factor == 1 else Scaled(base, _Fixed(factor))

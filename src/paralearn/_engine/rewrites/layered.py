@@ -17,7 +17,7 @@ from ..._diagram.boxes import Batch, Function
 from ..._diagram.builder import Builder
 from ..._diagram.error import Error
 from ..._diagram.values import Batches
-from ...optimizers import SGD, Adam
+from ...optimizers import Coordinatewise
 from .network import ONE, Network
 from .rewrite import Layout
 
@@ -33,9 +33,8 @@ class PartlyBiased(Function):
     affine: Dense | SparseAffine
     biased: tuple[int, ...]
 
-    def __post_init__(self) -> None:
-        for attribute in ("dom", "cod", "name"):
-            object.__setattr__(self, attribute, getattr(self.affine, attribute))
+    def derive(self) -> dict[str, Any]:
+        return {name: getattr(self.affine, name) for name in ("dom", "cod", "name", "row_cost")}
 
     def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
         biased = np.array(self.biased, np.int32)
@@ -127,7 +126,7 @@ def _layer(network: Network, before: list[int], values: list[int]) -> Level | No
     keys = [network.keys[weight] for weight in (*map(edges.__getitem__, pairs), *biases.values())]
     nodes = [network.graph.owners[key] for key in keys]
     settings = [(cast(Gradient, node.box), node.frozen) for node in nodes]
-    if not pairs or type(settings[0][0].optimizer) not in (SGD, Adam):
+    if not pairs or not isinstance(settings[0][0].optimizer, Coordinatewise):
         return None
     part, frozen = settings[0]
     if any((p.optimizer, p.step, f) != (part.optimizer, part.step, frozen) for p, f in settings):

@@ -1,14 +1,13 @@
 """Reads a wiring of λ, β, σ, μ and δ as neurons (Example 5.3), however it was drawn."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ..._category.bimonoid import Add, Bias, Copy, Scale
 from ..._category.layers import Activation
+from ..._diagram.boxes import Regroup
 from ..._diagram.graph import Graph
-
-GENERATORS = (Scale, Bias, Activation, Add, Copy)
 
 #: As a source, the constant that a bias multiplies; as a weight, that of a bare wire.
 ONE = -1
@@ -46,23 +45,27 @@ class Network:
             node, key = graph.nodes[i], graph.keys[i]
             weight = ONE if key is None else weights.setdefault(key, len(weights))
             flat = [form for w in node.inputs for form in forms.pop(w)]
-            deal(self._through(getattr(node.box, "function", None), flat, weight), node.outputs)
+            function = node.box.trains or node.box
+            deal(GENERATORS[type(function)](self, function, flat, weight), node.outputs)
         self.keys: list[str] = list(weights)
         self.outputs = [self._value(form) for w in outputs for form in forms[w]]
 
-    def _through(self, function: Any, forms: list[_Form], weight: int) -> Sequence[_Form]:
-        if isinstance(function, Scale):
-            return [[(self._value(forms[0]), weight)]]
-        if isinstance(function, Bias):
-            return [[(ONE, weight)]]
-        if isinstance(function, Add) and function.count != 1:
-            n = function.space.size
-            return [_sum(forms[i::n]) for i in range(n)]
-        if isinstance(function, Copy) and function.count != 1:
-            return [self._value(form) for form in forms] * function.count
-        if isinstance(function, Activation) and function.function != "identity":
-            return [self._neuron(_terms(form), function.function) for form in forms]
-        return forms
+    # What each generator makes of the forms on its inputs.
+
+    def _scale(self, _: Scale, forms: list[_Form], weight: int) -> Sequence[_Form]:
+        return [[(self._value(forms[0]), weight)]]
+
+    def _add(self, add: Add, forms: list[_Form], _: int) -> Sequence[_Form]:
+        n = add.space.size
+        return forms if add.count == 1 else [_sum(forms[i::n]) for i in range(n)]
+
+    def _copy(self, copy: Copy, forms: list[_Form], _: int) -> Sequence[_Form]:
+        return forms if copy.count == 1 else [self._value(form) for form in forms] * copy.count
+
+    def _activate(self, sigma: Activation, forms: list[_Form], _: int) -> Sequence[_Form]:
+        if sigma.function == "identity":
+            return forms
+        return [self._neuron(_terms(form), sigma.function) for form in forms]
 
     def _value(self, form: _Form) -> int:
         return form if isinstance(form, int) else self._neuron(form, "identity")
@@ -88,6 +91,17 @@ class Network:
                 latest[source] = min(latest.get(source, here), here - 1)
         ordered = sorted(values, key=depth.__getitem__)
         return [list(level) for _, level in itertools.groupby(ordered, depth.__getitem__)]
+
+
+#: By the exact class of the function.
+GENERATORS: dict[type, Callable[[Network, Any, list[_Form], int], Sequence[_Form]]] = {
+    Scale: Network._scale,
+    Bias: lambda network, _, forms, weight: [[(ONE, weight)]],
+    Add: Network._add,
+    Copy: Network._copy,
+    Activation: Network._activate,
+    Regroup: lambda network, _, forms, weight: forms,
+}
 
 
 def _terms(form: _Form) -> Terms:

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._category.bimonoid import Scale
-from ..._category.gradient import Gradient
 from ..._category.layers import Activation
-from ..._diagram.boxes import Regroup
 from ..._diagram.builder import Builder
 from ..._diagram.error import Error, Quadratic
 from ..._diagram.graph import Graph
@@ -36,7 +34,7 @@ def merge_neurons(graph: Graph, layers: bool = True) -> Rewrite:
 
 
 def _function(box: Any) -> Any:
-    return box.function if type(box) is Gradient else box
+    return box.trains if box.backpropagates else box
 
 
 def _patches(graph: Graph, layers: bool) -> Iterator[Patch]:
@@ -48,7 +46,7 @@ def _patches(graph: Graph, layers: bool) -> Iterator[Patch]:
 
     def is_generator(i: int) -> bool:
         box = graph.nodes[i].box
-        known = type(_function(box)) in (*GENERATORS, Regroup)
+        known = type(_function(box)) in GENERATORS
         return mergeable[i] and known and box.dom.is_vector and box.cod.is_vector
 
     for found, group in itertools.groupby(range(len(graph.nodes)), is_generator):
@@ -76,8 +74,7 @@ def _patch(
     layers: bool,
 ) -> Patch | None:
     network = Network(graph, nodes, inputs, outputs)
-    levels = network.levels()
-    stack = as_layers(network, levels) if layers else None
+    stack = as_layers(network, network.levels()) if layers else None
     if stack is None and len(network.keys) < FEWEST_IN_A_CIRCUIT:
         return None
     # The outputs that receive requests still read them with their own error, on their own wire.
@@ -89,10 +86,10 @@ def _patch(
     joined = builder.regroup(builder.inputs, R(network.width))
     layouts: dict[int, Layout]
     if stack is None:
-        circuit = as_circuit(network, levels)
+        circuit = as_circuit(network)
         layouts = {len(builder.nodes): circuit}
         wires = list(builder.box(circuit, joined))
-        frozen = all(bank.frozen for bank in circuit.banks)
+        frozen = all(own.frozen for own in circuit.stacks)
         builder.nodes[-1] = builder.nodes[-1]._replace(frozen=frozen)
         how = f"merged into a circuit of {len(network.neurons):,} neurons"
     else:

@@ -5,15 +5,16 @@ That one takes no transposed left operand, which is just what a weight's gradien
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 
 from ..._base.arrays import Array, Tree
-from ..._category.gradient import Gradient
 from ..._category.layers import Dense
 from ..._diagram.boxes import Batch, Box
 from ..._diagram.graph import Graph
 from ..._diagram.values import Batches
+from ..stock import is_stock
 
 
 @jax.custom_vjp
@@ -40,8 +41,11 @@ class _Dense(Dense):
 
 def lay_out_products(graph: Graph) -> Graph:
     def image(box: Box) -> Box:
-        if type(box) is not Gradient or type(box.function) is not Dense:
+        # A rule of one's own might differentiate forward, which `_product` cannot do.
+        part: Any = box
+        if type(part.trains) is not Dense or not is_stock(getattr(part, "rule", part)):
             return box
-        return dataclasses.replace(box, function=_Dense(*dataclasses.astuple(box.function)))
+        laid: Box = dataclasses.replace(part, function=_Dense(*dataclasses.astuple(part.trains)))
+        return laid
 
     return graph.map(image)

@@ -9,38 +9,36 @@ import numpy as np
 
 from ..._base.arrays import Tree
 from ..._category.gradient import Gradient
-from ..._category.layers import Activation, Dense, SparseAffine
-from ..._category.para import OnOneExample
-from ..._diagram.boxes import Batch, Box, Function, box_key
+from ..._category.para import Para
+from ..._diagram.boxes import Batch, Box, box_key
 from ..._diagram.builder import Builder
 from ..._diagram.graph import Graph
 from ..._diagram.spaces import Space
-from ..._diagram.sweep import Sweep
 from ..._diagram.values import Batches
-from .banks import Bank, Banked
+from ...protocol import Nested
+from ..stock import is_stock
 from .rewrite import Patch, Rewrite, boundary, labelled
 from .slopes import slopes
+from .stacks import Stack, Stacked
 
 # A loop runs slower than its layers written out, so it is kept for when they compile slowly.
 FEWEST_LAYERS = 12
 _MOST_BOXES_IN_A_LAYER = 64
 
 
-class Repeat(Function):
-    """`body` applied `count` times, each with the next row of the stacked weights."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Repeat(Nested):
+    """`body` applied `count` times, each with the next row of the stacked weights and buffers."""
 
+    body: Para
+    count: int
     name = "repeat"
 
-    def __init__(self, body: Graph, count: int) -> None:
-        self.body, self.count = body, count
-        self.dom, self.cod, self.stateless = body.dom, body.cod, not body.owners
+    def forward(self, state: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Tree]:
+        def layer(xs: Batches, weights: Tree) -> tuple[Batches, Tree]:
+            return self.run(weights, xs, batch)
 
-    def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
-        def layer(xs: Batches, weights: Tree) -> tuple[Batches, None]:
-            params = dict(zip(self.body.owners, weights, strict=True))
-            return Sweep(self.body).implement(params, xs, batch), None
-
-        return jax.lax.scan(layer, tuple(inputs), state, length=self.count)[0]
+        return jax.lax.scan(layer, tuple(inputs), state, length=self.count)
 
 
 def scan_repeats(rewrite: Rewrite) -> Rewrite:
@@ -86,10 +84,10 @@ def _marks(graph: Graph) -> np.ndarray:
 
 def _kind(box: Any) -> Any:
     """What a box does, whatever its name, and whatever error it would read on a request."""
-    if not isinstance(box, Gradient):
+    if (function := box.trains) is None:
         return box
-    function: Any = box.function
-    if type(function) in (Dense, SparseAffine, Activation, OnOneExample):
+    settings = dataclasses.fields(function) if dataclasses.is_dataclass(function) else ()
+    if is_stock(function) and any(setting.name == "name" for setting in settings):
         function = dataclasses.replace(function, name="layer")
     learning = () if box.stateless else (box.optimizer, box.step)
     return tuple(box_key(cast(Box, item)) for item in (function, *learning))
@@ -105,21 +103,21 @@ def _patch(graph: Graph, start: int, period: int, count: int) -> Patch | None:
     builder = Builder(Space.of([graph.wires[w] for w in inputs]))
     wires = dict(zip(inputs, builder.inputs, strict=True))
     last: dict[int, int] = {}
-    banks = []
+    stacks = []
     for i, node in enumerate(first, start):
-        box = node.box.function if isinstance(node.box, Gradient) else node.box
+        box = node.box.trains or node.box
         made = builder.box(box, [wires[w] for w in node.inputs])
         builder.nodes[-1] = builder.nodes[-1]._replace(frozen=node.frozen)
         wires.update(zip(node.outputs, made, strict=True))
         last.update(zip(node.outputs, graph.nodes[i - start + stop - period].outputs, strict=True))
         if not box.stateless:
-            banks.append(Bank(cast(Gradient, node.box), node.frozen, graph.names[i:stop:period]))
+            stacks.append(Stack(cast(Gradient, node.box), node.frozen, graph.names[i:stop:period]))
     body = labelled(builder, (wires[w] for w in outputs), graph.names[start : start + period])
-    part = Banked.of(Repeat(body, count), banks)
+    part = Stacked.of(Repeat(Para.of(body), count), stacks)
     builder = Builder(body.dom)
     made = builder.box(part, builder.inputs)
     builder.nodes[0] = builder.nodes[0]._replace(frozen=all(node.frozen for node in first))
     ends, how = [last[w] for w in outputs], f"in one loop over {count:,} like layers"
     return Patch(
-        range(start, stop), inputs, ends, builder.finish(made), {0: part} if banks else {}, how
+        range(start, stop), inputs, ends, builder.finish(made), {0: part} if stacks else {}, how
     )

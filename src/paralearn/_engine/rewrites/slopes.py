@@ -1,8 +1,7 @@
 """Where neighbouring gradient learners are one: L(f) >> L(g) is L(f >> g) (Theorem 3.2)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..._category.gradient import Gradient
 from ..._diagram.boxes import Regroup
 from ..._diagram.graph import Graph
 from ..._diagram.spaces import R
@@ -16,6 +15,11 @@ class Slopes(NamedTuple):
     wires: set[int]
 
 
+def _predicts_otherwise(part: Any) -> bool:
+    """Whether its optimiser keeps other weights for predicting than those that it trains."""
+    return bool(not part.stateless and part.optimizer.couples and "shift" in part.template())
+
+
 def slopes(graph: Graph) -> Slopes:
     wanted = Sweep(graph).wanted
     real = [type(wire) is R for wire in graph.wires]
@@ -23,16 +27,16 @@ def slopes(graph: Graph) -> Slopes:
     for i in reversed(range(len(graph.nodes))):
         node = graph.nodes[i]
         box = node.box
-        if type(box) is Gradient:  # A subclass is another rule.
+        if box.backpropagates:
             # A given input error changes a request only, which matters if somebody reads it.
-            bare = box.writes is None or wanted.isdisjoint(node.inputs)
+            bare = box.infers_input_error or wanted.isdisjoint(node.inputs)
         else:
             bare = isinstance(box, Regroup) and found.wires.issuperset(node.outputs)
         if bare:
             found.wires.update(w for w in node.inputs if real[w])
             found.mergeable[i] = (
                 node.leader < 0
-                and not box.buffer_keys
+                and not (box.is_penalty or _predicts_otherwise(box))
                 and all(real[w] for w in (*node.inputs, *node.outputs))
                 and graph.missing.isdisjoint((*node.inputs, *node.outputs))
             )
