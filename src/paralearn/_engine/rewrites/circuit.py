@@ -35,7 +35,7 @@ def as_circuit(network: Network) -> Stacked:
 
 
 class Circuit(Function):
-    """Its parameter has stacks of scalars by `names`. End to end, they are the weights in `order`."""
+    """Its parameter is stacks of scalars by `names`. End to end, they are the weights `order`."""
 
     name = "circuit"
 

@@ -1,4 +1,4 @@
-"""The back end for any diagram: XLA compiles each run of traceable parts, and the host calls the rest.
+"""The back end for any diagram: XLA compiles the traceable parts, and the host calls the rest.
 
 `runner` chooses between one `loop` over all the batches and a step in `segments`. Either runs on
 the `devices` that it is given.
