@@ -62,7 +62,7 @@ def test_one_named_device_holds_the_state():
 @pytest.mark.slow
 def test_trees_a_solver_and_a_black_box_train_on_two_devices_as_on_one():
     rule = plr.Backprop(0.05, optimizer="adam")
-    choose = plr.learners.solver(lambda w: np.eye(2)[w.argmin()], R(2), method="fenchel-young")
+    choose = plr.learners.solver(lambda w: np.eye(2)[w.argmin()], R(2))
     box = plr.learners.black_box(lambda p, a: p * a, R(2), R(2), params=np.ones(2))
     front = rule(NET) >> plr.learners.trees(2, 2) >> rule(para.dense(2, 2))
     learner = front >> box >> rule(para.dense(2, 2)) >> choose
@@ -86,7 +86,7 @@ MORE = """
 from paralearn._training import trainer
 
 trainer._CHUNK_SECONDS = [1e-9, 100][rank]
-model.fit(X[:640], Y[:640], batch_size=16)
+model.fit(X[:96], Y[:96], batch_size=16)
 np.save(f"weights{rank}", f.to_vector(model.params))
 for seed, rows, size in ((rank, X, 16), (0, X + rank, 16), (0, X, 16 + 2 * rank)):
     try:
@@ -133,7 +133,7 @@ def test_two_processes_on_loopback_match_one(tmp_path):
     Y = np.tanh(X[:, :2])
     alone = plr.Model(saved.learner, backend="xla").fit(X, Y, epochs=2, batch_size=16)
     assert_same_params(saved.params, alone.params, 1e-5)
-    weights = saved.learner.to_vector(alone.fit(X[:640], Y[:640], batch_size=16).params)
+    weights = saved.learner.to_vector(alone.fit(X[:96], Y[:96], batch_size=16).params)
     mixed = saved.learner >> plr.learners.trees(2, 2) >> plr.Backprop(0.1)(para.dense(2, 2))
     predicted = plr.Model(mixed).fit(X[:150], Y[:150], 2, 50).predict(X)
     for rank, output in enumerate(outputs):

@@ -1,8 +1,10 @@
 """One step as a table of kernel calls, and the ways to run it."""
 
+import contextlib
 import ctypes
 import functools
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -110,7 +112,9 @@ class CallTable:
         driver.together(), driver.alone(True)
         start = time.perf_counter()
         (self._run_together if shared else self._run_alone)(memory, steps)
-        self._paces[shared] = (time.perf_counter() - start) / steps
+        # A busy moment only ever slows a run, so one slow run counts for little.
+        pace = (time.perf_counter() - start) / steps
+        self._paces[shared] = min(pace, 1.25 * self._paces[shared] or pace)
 
     def _run_alone(self, memory: Memory, steps: int) -> None:
         run, cells = self.bind(memory, release=True)
@@ -132,12 +136,22 @@ class CallTable:
             raise
 
 
+def _keep_apart(helpers: list[threading.Thread]) -> None:
+    """A busy Linux leaves a new thread on its parent's core, where each only stalls the other."""
+    if sys.platform == "linux":
+        others = os.sched_getaffinity(0) - {ctypes.CDLL(None).sched_getcpu()}
+        for helper in helpers:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(helper.native_id or 0, others)
+
+
 def _with_helpers(work: Callable[[int], None], helpers: int) -> None:
     started = []
     try:
         for me in range(1, helpers + 1):
             started.append(threading.Thread(target=work, args=(me,), daemon=True))
             started[-1].start()
+        _keep_apart(started)
     except RuntimeError:  # The system has no more threads, and none is needed.
         started.pop()
     finally:  # Even after Ctrl-C, so that the helpers end soon.

@@ -42,6 +42,10 @@ class Operation:
         """Write the calls of the way forward."""
         raise NotImplementedError
 
+    def goes_before(self, other: "Operation") -> bool:
+        """Whether it had better change places with a stateless operation that makes its input."""
+        return False
+
     def fixed(self, state: Tree, dtype: np.dtype[Any]) -> dict[str, np.ndarray]:
         """The arrays of its state that kernels read and never change."""
         return {}

@@ -1,5 +1,6 @@
 """Finds the operation for each node of a graph, or says why there is none."""
 
+import itertools
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -92,6 +93,13 @@ def _read(graph: Graph, dtype: np.dtype[Any]) -> Reading | str:
         return "it has an output that no part makes" if labelled else "it has no output"
     if odd := [wire for wire in graph.wires if type(wire) not in _WIRES]:
         return f"they hold no wire of {odd[0]}"
+    placed = reading.placed
+    for i, (first, second) in enumerate(list(itertools.pairwise(placed))):
+        if first.node.outputs == second.node.inputs and second.operation.goes_before(
+            first.operation
+        ):
+            placed[i] = first._replace(operation=second.operation)
+            placed[i + 1] = second._replace(operation=first.operation)
     return reading
 
 

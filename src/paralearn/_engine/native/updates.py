@@ -79,11 +79,14 @@ def sum_lines(update: Update, slope: Lines, factor: Lines | None = None) -> None
     """The gradient of a bias, or with a `factor` that of a gain."""
     apply = update.applier()
     for i in slope.columns():
-        gradient = Variable(zeros(slope.start.dtype))
-        for line in loop(slope.height):
-            term = slope.line(line).load(i)
-            gradient += term if factor is None else term * factor.line(line).load(i)
-        apply(i, gradient.now())
+        # Four sums, so that no addition waits for the one before.
+        sums, whole = [Variable(zeros(slope.start.dtype)) for _ in range(4)], slope.height & -4
+        for start, stop, step in (0, whole, 4), (whole, slope.height, 1):
+            for line in loop(stop, step, start):
+                for k, own in enumerate(sums[:step]):
+                    term = slope.line(line + k).load(i)
+                    own += term if factor is None else term * factor.line(line + k).load(i)
+        apply(i, (sums[0] + sums[1]) + (sums[2] + sums[3]))
 
 
 def varies(optimizer: Coordinatewise, step: Any) -> bool:

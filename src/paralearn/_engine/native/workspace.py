@@ -18,6 +18,7 @@ from .compiler import Ref
 from .forms import aligned, line_stride, padded
 from .language import lanes_of
 from .moves import Stretches
+from .stages import Stages
 
 #: A thread's share of a stage must outweigh handing it over. Costs are in vector operations.
 LEAST_SHARE = 6000
@@ -34,10 +35,7 @@ class Workspace:
         cuts = self.cut(rows, cost, max(unit, 8 if rows >= 8 * threads else 1))
         self.shares = [Share(i, own.start, len(own)) for i, own in enumerate(cuts)]
         self.whole = Share(0, 0, rows)
-        self._first: list[Call] = []
-        self._stages: list[list[list[Call]]] = []
-        #: The calls that every share makes next, and whether it makes each row by row.
-        self._pending: list[tuple[Call, bool]] = []
+        self._stages = Stages(self.shares)
         self._last: list[list[Call]] = [[] for _ in range(threads)]
         self._loads = [0.0] * threads
         self._constants: Memory = {}
@@ -65,7 +63,9 @@ class Workspace:
             stride = (padded(width, lanes) + lanes) * lanes
             return Buffer(self.reserve(-(-self.rows // lanes) * stride), 1, width, stride, True)
         stride = line_stride(width, lanes) if lines == 1 else padded(width, lanes)
-        return Buffer(self.reserve(self.rows * lines * stride + lanes), lines, width, stride)
+        start = self.reserve(self.rows * lines * stride + lanes)
+        self._stages.note_rows(start, lines * stride)
+        return Buffer(start, lines, width, stride)
 
     def like(self, other: Buffer) -> Buffer:
         return self.buffer(other.width, other.lines, blocked=other.blocked)
@@ -140,16 +140,15 @@ class Workspace:
 
     def first(self, kernel: Callable[..., None], *arguments: Any) -> None:
         """Call a kernel at the start of the step, to prepare weights."""
-        self._first.append(Call(kernel, arguments))
+        self._stages.first.append(Call(kernel, arguments))
 
     def by_rows(self, kernel: Callable[..., None], *arguments: Any, singly: bool = False) -> None:
         """Call a kernel on each share of the rows, or `singly` on each row."""
-        self._pending.append((Call(kernel, arguments), singly))
+        self._stages.by_rows(Call(kernel, arguments), singly)
 
     def side_by_side(self, tasks: Sequence[Sequence[Call]]) -> None:
         """Make each list of calls on a thread of its own."""
-        self._flush()
-        self._add([list(calls) for calls in tasks])
+        self._stages.side_by_side(tasks)
 
     def last(self, tasks: Sequence[Sequence[Call]], cost: float) -> None:
         """The same at the end of the step, when no weight is still to be read."""
@@ -165,24 +164,4 @@ class Workspace:
 
     def finish(self) -> CallTable:
         self.end_step()
-        stages, self._stages = self._stages, []
-        for stage in [[self._first], *stages]:
-            self._add(stage)
-        return CallTable(self._stages, self._constants, self._size, self.dtype)
-
-    def _flush(self) -> None:
-        tasks: list[list[Call]] = [[] for _ in self.shares]
-        for singly, group in itertools.groupby(self._pending, lambda pending: pending[1]):
-            calls = [call for call, _ in group]
-            for thread, first, rows in self.shares:
-                pieces = [(first + i, 1) for i in range(rows)] if singly else [(first, rows)]
-                for share in (Share(thread, *piece) for piece in pieces):
-                    tasks[thread] += (Call(c.kernel, resolved(c.arguments, share)) for c in calls)
-        self._pending = []
-        self._add(tasks)
-
-    def _add(self, stage: list[list[Call]]) -> None:
-        if len(stage) == 1 and self._stages and len(self._stages[-1]) == 1:
-            self._stages[-1][0] += stage[0]
-        elif any(stage):
-            self._stages.append(stage)
+        return CallTable(self._stages.finish(), self._constants, self._size, self.dtype)

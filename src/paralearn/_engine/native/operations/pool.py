@@ -1,46 +1,53 @@
 """Pooling, by windows that tile the image."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
 from ....para._convolution import Pool
 from ..buffers import Buffer, Lines
-from ..language import Pointer, Value, loop, where
+from ..language import Pointer, Value, intrinsic, loop, where
 from ..operation import Declined, Operation, Planned, Slopes, runs
 from ..use import Use
+from .activation import Activate
 from .convolution import offsets
 
-# A window's entries are written out, one after another.
-_MOST_ENTRIES = 64
+# Each entry of a window has a bit of a number, which says whether it was the largest.
+_MOST_ENTRIES = 31
 
 
-def pool(y: Lines, x: Pointer, windows: Pointer, taps: tuple[Value, ...], mean: bool) -> None:
+def _whole(x: Value) -> Any:
+    return np.dtype(f"i{x.dtype.itemsize}")
+
+
+def pool(y: Lines, wins: Lines | None, x: Pointer, windows: Pointer, taps: Any, mean: bool) -> None:
     for line in loop(y.height):
         for i in y.columns():
             window = x + windows[line] + i
-            found, *rest = (window.load(tap) for tap in taps)
-            for entry in rest:  # An infinite entry is NaN, as after an activation.
-                found = found + entry if mean else where(entry > found, entry, found + entry * 0)
+            found, *rest = entries = [window.load(tap) for tap in taps]
+            for entry in rest:  # An infinite entry gives NaN, as it would after an activation.
+                found = found + entry if mean else where(entry > found, entry, found) + entry * 0
             y.line(line).store(i, found * (1 / len(taps)) if mean else found)
+            if wins is not None:
+                bits = sum(x.equals(found).astype(_whole(x)) << k for k, x in enumerate(entries))
+                wins.line(line).store(i, cast(Value, bits).view(x.dtype))
 
 
-def unpool(
-    back: Pointer, slope: Lines, y: Lines, x: Pointer, windows: Pointer, taps: Any, mean: bool
-) -> None:
-    """Entries that tie for the largest share its slope equally."""
-    for line in loop(y.height):
-        for i in y.columns():
-            at, slopes = windows[line].astype(np.int64) + i, slope.line(line).load(i)
-            if mean:
+def unpool(back: Pointer, slope: Lines, wins: Lines | None, windows: Pointer, taps: Any) -> None:
+    """Entries that tie for the largest share its slope equally, as all do under a mean."""
+    for line in loop(slope.height):
+        for i in slope.columns():
+            window, slopes = back + windows[line] + i, slope.line(line).load(i)
+            if wins is None:
                 for tap in taps:
-                    back.store(at + tap, slopes * (1 / len(taps)))
+                    window.store(tap, slopes * (1 / len(taps)))
                 continue
-            wins = [x.load(at + tap).equals(y.line(line).load(i)) for tap in taps]
-            share = slopes / sum(won.astype(x.dtype) for won in wins)
-            for tap, won in zip(taps, wins, strict=True):
-                back.store(at + tap, where(won, share, 0))
+            bits = wins.line(line).load(i).view(_whole(slopes))
+            share = slopes / intrinsic("ctpop", bits).astype(slopes.dtype)
+            for k, tap in enumerate(taps):
+                window.store(tap, where((bits & 1 << k).differs(0), share, 0))
 
 
 @runs(Pool)
@@ -53,18 +60,24 @@ class Pooling(Operation):
         if math.prod(windows.size) > _MOST_ENTRIES or box.dom.size * lanes >= 2**31:
             raise Declined("has large windows or images")
 
+    def goes_before(self, other: Operation) -> bool:
+        """The largest entry is the same before a ReLU, which then has far fewer to work on."""
+        return (
+            self.box.kind == "max" and isinstance(other, Activate) and other.box.function == "relu"
+        )
+
     def plan(self, use: Use, *inputs: Buffer) -> Planned:
         work, (*extent, n), windows = use.work, self.box.dom.shape, self.box.windows
         x, y = work.laid(inputs[0], n), work.buffer(n, math.prod(windows.grid))
         shape = *extent, x.stride
         starts = work.constant(offsets(shape, windows.grid, windows.stride))
-        where_ = starts, tuple(offsets(shape, windows.size).tolist()), self.box.kind == "mean"
-        work.by_rows(pool, y, x.first_line, *where_, singly=True)
+        taps, mean = tuple(offsets(shape, windows.size).tolist()), self.box.kind == "mean"
+        wins = work.like(y) if use.requests[0] and not mean else None
+        work.by_rows(pool, y, wins, x.first_line, starts, taps, mean, singly=True)
 
         def backward(slope: Buffer) -> Slopes:
-            back = work.buffer(n, x.lines)
-            given = back.first_line, work.laid(slope, n), y, x.first_line, *where_
-            work.by_rows(unpool, *given, singly=True)
+            back, slope = work.buffer(n, x.lines), work.laid(slope, n)
+            work.by_rows(unpool, back.first_line, slope, wins, starts, taps, singly=True)
             return [back]
 
-        return [y], backward
+        return [replace(y, spare=True)], backward
