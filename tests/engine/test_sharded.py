@@ -62,7 +62,7 @@ def test_one_named_device_holds_the_state():
 @pytest.mark.slow
 def test_trees_a_solver_and_a_black_box_train_on_two_devices_as_on_one():
     rule = plr.Backprop(0.05, optimizer="adam")
-    choose = plr.learners.solver(lambda w: np.eye(2)[w.argmin()], R(2))
+    choose = plr.learners.solver(lambda w: np.eye(2)[w.argmin(axis=1)], R(2))
     box = plr.learners.black_box(lambda p, a: p * a, R(2), R(2), params=np.ones(2))
     front = rule(NET) >> plr.learners.trees(2, 2) >> rule(para.dense(2, 2))
     learner = front >> box >> rule(para.dense(2, 2)) >> choose

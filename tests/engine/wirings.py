@@ -63,9 +63,11 @@ def by_edges(n, neurons, outputs, lift=lambda f: f):
     return wiring.finish(*(spare[value].pop() for value in outputs))
 
 
-def rows_for(learner, rows, seed=0):
-    rng = np.random.default_rng(seed)
-    return rng.normal(size=(rows, learner.dom.size)), rng.uniform(size=(rows, learner.cod.size))
+def rows_for(learner, rows):
+    """Inputs, and labels that suit every stock error."""
+    rng, size = np.random.default_rng(0), learner.cod.size
+    X, Y = rng.normal(size=(rows, learner.dom.size)), rng.uniform(0.1, 0.9, (rows, size))
+    return X, Y / Y.sum(axis=1, keepdims=True) if size > 1 else Y
 
 
 def start_of(learner, seed=0):

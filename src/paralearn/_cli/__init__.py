@@ -250,4 +250,7 @@ def demo() -> None:
 
 
 def main() -> None:
+    from .._engine.disk import keep_compiled_code
+
+    keep_compiled_code()
     app(prog_name="paralearn")

@@ -3,12 +3,10 @@
 import contextlib
 from pathlib import Path
 
-import jax
-from jax._src import compilation_cache
-
 from .._base.caches import cache_folder, read_sealed, write_sealed
 
 _MOST_BYTES = 2**28
+_wanted = False
 
 
 class _SealedPrograms:
@@ -30,7 +28,18 @@ class _SealedPrograms:
 
 
 def keep_compiled_code() -> None:
-    """Have JAX keep what it compiles in this user's cache, unless it has a cache already."""
+    """Have XLA's programs kept in this user's cache, if any are compiled. It imports nothing."""
+    global _wanted
+    _wanted = True
+
+
+def open_cache() -> None:
+    """Do that now, if it was asked for and JAX has no cache of its own."""
+    if not _wanted:
+        return
+    import jax
+    from jax._src import compilation_cache
+
     known = vars(compilation_cache)  # JAX has no public way to choose how it keeps them.
     if getattr(jax.config, "jax_compilation_cache_dir", None) or known.get("_cache", 0) is not None:
         return

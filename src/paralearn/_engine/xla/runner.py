@@ -13,6 +13,7 @@ from ..._diagram.graph import Graph
 from ..._diagram.parameters import Params
 from ..._diagram.sweep import Sweep
 from ..._diagram.values import Batches
+from ..disk import open_cache
 from ..host_row import host_row
 from ..jitted import Jitted
 from ..rewrites.products import lay_out_products
@@ -36,6 +37,7 @@ class Segmented(Runner):
 
     def __init__(self, graph: Graph, dtype: Any, devices: tuple[Any, ...] | None = None) -> None:
         super().__init__(graph, dtype)
+        open_cache()
         self._devices = OneDevice() if devices is None else SeveralDevices(devices)
         self._shared = devices is not None
         self._traced = [key for key, node in graph.owners.items() if node.box.traceable]
