@@ -69,8 +69,6 @@ OTHERS = {
     "attrition": ("Attrition", CLASSES, lambda: r("modeldata", "attrition")),
     "cells": ("class", CLASSES, lambda: r("modeldata", "cells", ["case"])),
     "Wage": ("wage", NUMBER, lambda: islp("Wage", ["logwage"])),
-    "lending_club": ("Class", CLASSES, lambda: r("modeldata", "lending_club")),
-    "hotel_rates": ("avg_price_per_room", NUMBER, lambda: r("modeldata", "hotel_rates")),
     "InstEval": ("y", NUMBER, lectures),
     "flights": ("arr_delay", NUMBER, flights),
 }

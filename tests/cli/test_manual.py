@@ -1,9 +1,10 @@
-"""docs/command.md, run from top to bottom."""
+"""The pages on the command, run from top to bottom."""
 
 import re
 import sys
 from pathlib import Path
 
+import pytest
 from typer.main import get_command
 
 from paralearn._cli import app
@@ -13,10 +14,12 @@ DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "command.md").read_text(encoding="utf-8")
 
 
-def test_its_commands_run(paralearn, monkeypatch):
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["command.md", "files.md"])
+def test_its_commands_run(paralearn, monkeypatch, page):
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    printed = ""
-    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.M | re.S):
+    printed, names, text = "", {}, (DOCS / page).read_text(encoding="utf-8")
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.M | re.S):
         if language == "sh":
             for line in code.splitlines():
                 assert line.startswith("paralearn ")
@@ -24,7 +27,7 @@ def test_its_commands_run(paralearn, monkeypatch):
         elif file := re.match(r"# (\w+\.py)\n", code):
             Path(file[1]).write_text(code, encoding="utf-8")
         elif language == "python":
-            exec(code, {})
+            exec(code, names)
         else:  # Sample output, whose figures may differ between machines.
             for line in code.splitlines():
                 assert _shape(line) in _shape(printed)

@@ -127,9 +127,8 @@ class _Members:
 
     def _ramps(self) -> Learner:
         count = self.numbers.shape[1]
-        if not count:
-            return identity(R(self.width))
-        return ramps(self.numbers) @ identity(R(self.width - count))
+        whole = np.pad(self.numbers, ((0, 0), (0, self.width - count)))
+        return ramps(whole, first=count) if count else identity(R(self.width))
 
     def trees(self) -> Learner:
         most = _TREES_AN_EPOCH * self.epochs
