@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import subprocess
 import sys
 import types
 from pathlib import Path
@@ -41,15 +42,29 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in read(PAGES[0])] == []
+def test_the_manual_s_front_page_lists_every_page():
+    front = read(ROOT / "docs" / "index.md")
+    assert [page.name for page in PAGES[1:] if f"({page.name})" not in front] == ["index.md"]
 
 
-def test_the_paper_s_table_names_tests_that_exist():
-    cited = re.findall(r"`([\w/]+\.py)(?:::(\w+))?`", read(ROOT / "docs" / "paper.md"))
-    assert len(cited) > 20
-    for path, name in cited:
-        assert f"def {name}" in read(ROOT / "tests" / path), (path, name)
+def test_the_paper_s_table_names_files_and_tests_that_exist():
+    rows = [line.split(" | ") for line in read(ROOT / "docs" / "paper.md").splitlines()]
+    rows = [row for row in rows if len(row) == 4 and ".py" in row[3]]
+    assert len(rows) > 20
+    for _, _, files, tests in rows:
+        for path in re.findall(r"`(.*?)`", files):
+            assert (ROOT / "src" / "paralearn" / path).exists(), path
+        for path, name in re.findall(r"`([\w/]+\.py)(?:::(\w+))?`", tests):
+            assert f"def {name}" in read(ROOT / "tests" / path), (path, name)
+
+
+@pytest.mark.slow
+def test_the_site_builds_strictly_with_the_api_from_the_docstrings(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    for page, name in (("paralearn", "Model.fit"), ("learners", "learners.bag")):
+        assert f'id="paralearn.{name}"' in read(tmp_path / "reference" / f"{page}.html")
 
 
 def test_the_api_page_lists_every_public_name():
@@ -57,5 +72,8 @@ def test_the_api_page_lists_every_public_name():
     names = set(plr.__all__)
     for name in plr.__all__:
         if isinstance(getattr(plr, name), types.ModuleType):
-            names.update(importlib.import_module(f"paralearn.{name}").__all__)
+            assert (ROOT / "docs" / "reference" / f"{name}.md").exists()
+            # The protocol's many small helpers are in its reference page alone.
+            own = importlib.import_module(f"paralearn.{name}").__all__
+            names.update(() if name == "protocol" else own)
     assert names - listed == set()
