@@ -156,3 +156,10 @@ def test_training_on_after_an_optax_schedule_says_so():
             model.fit(X, Y, batch_size=53)
     with pytest.warns(UserWarning, match="its schedule has ended after 4 steps"):
         model.fit(X, Y, batch_size=53)
+
+
+def test_an_optax_mask_may_follow_the_tuple_of_parts():
+    only_head = optax.chain(optax.masked(optax.set_to_zero(), (True, False)), optax.sgd(0.1))
+    f = plr.Backprop(error="softmax", optimizer=only_head)(HIDDEN >> HEAD)
+    moved = f.to_vector(f.update(f.from_vector(V), X[0], Y[0])) - V
+    assert abs(moved[:25]).max() < 1e-6 < abs(moved[25:]).min()

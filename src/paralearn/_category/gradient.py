@@ -80,7 +80,13 @@ class Gradient(Part):
     def start(self, weights: Tree) -> Tree:
         """The state with these weights and a fresh optimiser."""
         numbers = self.function.trainable(weights)
-        state = {"weights": weights, "optimizer": self.optimizer.init(numbers, self.step)}
+        try:
+            state = {"weights": weights, "optimizer": self.optimizer.init(numbers, self.step)}
+        except Exception:
+            if not self.optimizer.couples:
+                raise
+            # It may suit only the parts together, which `start_coupled` gives it.
+            return {"weights": weights, "optimizer": {}}
         shift = self.optimizer.shift(state["optimizer"], numbers)
         return state if shift is None else {**state, "shift": shift}
 
@@ -159,6 +165,9 @@ class Gradient(Part):
         )
         states = [{**state, "optimizer": {}} for _, state in members]
         states[0]["optimizer"] = self.optimizer.init(weights, self.step)
+        shifts = self.optimizer.shift(states[0]["optimizer"], weights) or ()
+        for state, shift in zip(states, shifts, strict=False):
+            state["shift"] = shift
         return states
 
     def apply_coupled(self, members: Sequence[tuple[Part, Tree, Sequence[Tree]]]) -> Sequence[Tree]:

@@ -34,23 +34,19 @@ class Optax(Optimizer):
         return delta, state
 
     def objection(self, weights: Tree) -> str | None:
-        def trial(weights: Tree) -> Tree:
-            state = self.init(weights, None)
-            if _inside(state, "steps_since_sync", "fast_state"):
-                raise ValueError("it keeps two sets of weights, and a part has one")
-            delta, state = self.update(weights, state, weights, None)
-            return delta, self.shift(state, weights)
-
         try:
-            delta, _ = jax.eval_shape(trial, weights)
+            state = jax.eval_shape(lambda weights: self.init(weights, None), weights)
+            if _inside(state, "steps_since_sync", "fast_state"):
+                return "it keeps two sets of weights, and a part has one"
+            delta, _ = jax.eval_shape(lambda w, s: self.update(w, s, w, None), weights, state)
+            jax.eval_shape(self.shift, state, weights)
         except Exception as error:
             reason = str(error).split("\n")[0][:200]
-            if needs := re.findall(r"\b(value_fn|grad_fn|obj_fn|value|grad)\b['`\"]", reason):
-                asked = ", ".join(dict.fromkeys(needs))
-                return f"it needs the loss ({asked}), and a part is told only its own gradient"
+            if needs := re.findall(r"\b(?:(?:value|grad|obj)_fn\b|(?:value|grad)(?='))", reason):
+                return f"it needs the loss ({', '.join(needs)}), and a part has only its gradient"
             return f"it fails on a gradient and weights alone: {reason}"
         if problem := mismatch(delta, weights):
-            return f"its step {problem}. A part gives it one gradient for the whole batch"
+            return f"it needs more than one gradient for the whole batch: its step {problem:.100}"
         return None
 
     def shift(self, state: Tree, weights: Tree) -> Tree:
@@ -72,8 +68,12 @@ class Optax(Optimizer):
             return None
         # The schedule is hidden in a closure, so see whether it moves anything at other times.
         counts = [*(min(int(taken * later), LAST_COUNT) for later in LATER), taken // 2, 1, 0]
+        weights = weights if jax.tree.leaves(weights) else jnp.ones((2, 2))
         moves = (_longest_step(self, weights, count) > NOTHING for count in counts)
-        return taken if next((i for i, m in enumerate(moves) if m), 0) >= len(LATER) else None
+        try:
+            return taken if next((i for i, m in enumerate(moves) if m), 0) >= len(LATER) else None
+        except Exception:  # It suits only the weights of all its parts together.
+            return None
 
 
 def _inside(state: Tree, *fields: str) -> list[Any]:

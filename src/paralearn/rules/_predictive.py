@@ -65,12 +65,12 @@ class PredictiveCoding(NetworkRule):
             change = tuple(map(jnp.subtract, before, slope))
             along, size = _dot(before, change), _dot(change, change)
             known = (along > 0) & (size > 0)
-            rate = jnp.where(known, jnp.minimum(rate * along / jnp.where(known, size, 1), 1), rate)
+            rate = jnp.minimum(rate * jnp.where(known, along / jnp.where(known, size, 1), 2), 1)
             return tuple(map(jnp.subtract, hidden, weighted(slope, self.nudge * rate))), slope, rate
 
         hidden = network.hidden
         if hidden:
-            rate = jnp.full(network.batch.rows, _FIRST_RATE, network.batch.dtype)
+            rate = jnp.full(network.batch.rows, _FIRST_RATE / 2, network.batch.dtype)
             start = hidden, tuple(map(jnp.zeros_like, hidden)), rate
             hidden = jax.lax.fori_loop(0, count, descend, start)[0]
         return slopes(hidden)[:2]
