@@ -18,7 +18,7 @@ import paralearn as plr
 WIDTHS = (784, 256, 128, 10)
 BATCH_SIZE = 128
 PEAK_STEP = 3e-3
-LEAST_ACCURACY = 0.87
+LEAST_ACCURACY = 0.88
 
 RULES = {
     "feedback alignment": plr.rules.FeedbackAlignment,

@@ -16,7 +16,7 @@ import paralearn as plr
 DATA = Path(__file__).parents[1] / "data"
 FILES = sorted(p for p in DATA.glob("format-*/*.*") if p.stem in samples.SAMPLES)
 # A later release may draw other samples, and grow other trees.
-RANDOM = {"forest", "coded", "ruled"}
+RANDOM = {"forest", "coded"}
 
 
 def label(path):
