@@ -77,7 +77,7 @@ def wired_layer(n: int, m: int) -> plr.Para:
 
 def scalar_wiring(n: int = 100, m: int = 50) -> Iterator[Row]:
     net = plr.NNet.full(n, m)
-    data = rows_for(net, 32 * 1024)
+    data = rows_for(net, 10_000)  # An epoch of about 10 ms.
 
     def start() -> None:
         plr.Model(L(wired_layer(n, m))).fit(*data, progress=False)
@@ -92,7 +92,7 @@ def scalar_wiring(n: int = 100, m: int = 50) -> Iterator[Row]:
     learners = [L(wired_layer(n, m)), L(SIGMOID(net))]
     for size in (1, 32):
         times = twins(learners, [by_neuron, np.asarray], data, size)
-        yield at_most(f"{work}, {size} row{'s' * (size > 1)}", *times, "the NNet layer", 1.5)
+        yield at_most(f"{work}, {size} row{'s' * (size > 1)}", *times, "the NNet layer", 1.3)
 
 
 def like_layers() -> Iterator[Row]:

@@ -45,12 +45,13 @@ def race(runs: dict[str, Callable[[], object]], rounds: int = 7) -> dict[str, fl
     """Each run's best time. They take turns, so that a busy moment does not fall on one alone.
 
     Warm them up first. A run that takes over twice the time of a rival other than the first is
-    no candidate for the fastest peer, and sits out after two rounds.
+    no candidate for the fastest peer, and sits out after two rounds; at ten times, after one.
     """
     best = dict.fromkeys(runs, math.inf)
     for turn in range(rounds):
         for index, (name, run) in enumerate(runs.items()):
-            if turn < 2 or not index or best[name] < 2 * min(list(best.values())[1:]):
+            room = (10 if turn == 1 else 2) * min(list(best.values())[1:])
+            if not turn or not index or best[name] < room:
                 time.sleep(0.02)  # The last run's threads stop spinning.
                 best[name] = min(best[name], clock(run))
     return best

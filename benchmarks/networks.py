@@ -44,24 +44,29 @@ def sparse() -> Iterator[Row]:
     yield against_peers("Sparse, 3 × 2,048 × 20, 32 rows", net, 32, 30, least=3, step=0.1)
 
 
-def nearby() -> Iterator[Row]:
-    """Other shapes and activations, with the shuffling that `fit` does by default."""
-    for widths, activation in (
-        ((13, 37, 3), "tanh"),
-        ((70, 50, 20, 7), "relu"),
-        ((700, 40, 12), "tanh"),
-    ):
-        work = f"One row at a time, {_dashes(widths)}, {activation}, shuffled"
-        net = plr.NNet.full(*widths)
-        yield against_peers(work, net, 1, 4000, activation=activation, shuffle=True, step=0.002)
-    for width, layers, fan_in, rows, steps, activation in (
-        (1500, 4, 16, 1, 400, "tanh"),
-        (2500, 2, 27, 24, 30, "relu"),
-    ):
-        batch = "1 row" if rows == 1 else f"{rows} rows"
-        work = f"Sparse, {layers} × {width:,} × {fan_in}, {batch}, {activation}, shuffled"
-        net = sparse_net(width, layers, fan_in)
-        yield against_peers(work, net, rows, steps, activation=activation, shuffle=True)
+def drawn(shapes: int = 5) -> Iterator[Row]:
+    """Shapes and activations drawn at random, with the shuffling that `fit` does by default."""
+    rng, ratios = np.random.default_rng(0), {"One row at a time": [], "Sparse": []}
+    for i in range(2 * shapes):
+        activation = str(rng.choice(["sigmoid", "tanh", "relu"]))
+        if i < shapes:
+            hidden = rng.integers(16, 129, rng.integers(1, 3)).tolist()
+            widths = int(2 ** rng.uniform(3, 9.6)), *hidden, int(rng.integers(1, 13))
+            kind, shape, job = (
+                "One row at a time",
+                _dashes(widths),
+                (plr.NNet.full(*widths), 1, 6000),
+            )
+        else:
+            width, layers, fan_in = rng.integers([1000, 2, 10], [3001, 5, 31]).tolist()
+            rows = int(rng.integers(16, 49)) if i % 2 else 1
+            kind, shape = "Sparse", f"{layers} × {width:,} × {fan_in}, batches of {rows}"
+            job = sparse_net(width, layers, fan_in), rows, 300 if rows == 1 else 20
+        options = {"activation": activation, "shuffle": True, "step": 0.002, "rounds": 5}
+        yield (row := against_peers(f"{kind}, {shape}, {activation}", *job, **options))
+        ratios[kind].append(row.ratio)
+    for kind, own in ratios.items():
+        yield Row(f"{kind}, geometric mean of those drawn", "", "", statistics.geometric_mean(own))
 
 
 def _scikit_learn(problem: peers.Problem):
@@ -158,7 +163,7 @@ def edges() -> Iterator[Row]:
 BENCHMARKS = {
     "one-row": one_row,
     "sparse": sparse,
-    "nearby": nearby,
+    "drawn": drawn,
     "calls": calls,
     "edges": edges,
 }

@@ -51,3 +51,18 @@ def damaged(**arrays):
 def test_bad_rows_are_refused_with_their_place(rows, message):
     with pytest.raises(ValueError, match=message):
         plr.Model(plr.Backprop()(plr.identity(WIRE))).predict(rows)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adagrad", "adam"])
+def test_a_sparse_layer_learns_as_a_dense_one_by_batches_and_one_by_one(optimizer):
+    rule, Y = plr.Backprop(0.1, optimizer=optimizer), DENSE[:, :2] + 1
+    dense = plr.Model(rule(plr.para.dense(6, 2)))
+    sparse = plr.Model(rule(plr.para.dense(WIRE, 2)), params=dense.params)
+    dense.fit(DENSE, Y, 2, 2), sparse.fit(scipy.sparse.csr_array(DENSE), Y, 2, 2)
+    for a in [{1: 2, 5: 1.0}, scipy.sparse.csr_matrix(DENSE[:1])] * 2:
+        dense.learn_one(DENSE[0], Y[0]), sparse.learn_one(a, Y[0])
+        for bad in ({6: 1.0}, {-1: 1.0}, {1.5: 1.0}, {1: "2"}, {1: np.nan}, {1: 1e39}):
+            with pytest.raises(ValueError, match="the input"):
+                sparse.learn_one(bad, Y[0])
+    np.testing.assert_allclose(sparse.predict(DENSE), dense.predict(DENSE), atol=1e-5)
+    np.testing.assert_allclose(sparse.predict_one({0: 3, 3: 4}), dense.predict(DENSE)[2], atol=1e-5)

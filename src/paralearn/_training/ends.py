@@ -18,6 +18,7 @@ from .._diagram.graph import Graph
 from .._diagram.messages import Feedback, Request
 from .._diagram.parameters import Params
 from .._diagram.spaces import Space
+from .._diagram.sparse import Sparse
 from .._diagram.sweep import Sweep
 from .._diagram.values import Batches
 from . import data as reading
@@ -211,6 +212,8 @@ class Translator:
         #: The types of single input that do.
         named = len(ends.graph.dom) == 1 and ends.graph.dom.wires[0].by_name
         self.untouched = {dict if named else np.ndarray} if self.bare else set()
+        if self.bare and isinstance(ends.graph.dom, Sparse):
+            self.untouched.add(dict)
 
     def ends_for(self, x: Any) -> Ends:
         if self.released is not None and names_in(_row(x)):

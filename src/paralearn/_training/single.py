@@ -17,11 +17,11 @@ from .trainer import Trainer
 
 
 def learn_row(trainer: Trainer, a: Any, b: Any, weights: np.ndarray | None) -> None:
-    if type(a) is dict and (flanked := _flanked(trainer)) is not None:
-        flanked.learn(a, b, weights)
-        return
     short_cut, state = trainer.short_cut
     if weights is None and state is trainer.now.state and short_cut.learn(a, b):
+        return
+    if type(a) is dict and (flanked := _flanked(trainer)) is not None:
+        flanked.learn(a, b, weights)
         return
     example = reading.read_example(trainer.graph, a, b, trainer.dtype)._replace(weights=weights)
     if not trainer.one_row(training=True).learn_example(example):

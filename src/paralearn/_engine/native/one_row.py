@@ -3,6 +3,7 @@
 A step works on a copy of the state. Only if all that it changed is finite is that copied back.
 """
 
+import functools
 import struct
 import threading
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from ..._diagram.sparse import Sparse, SparseRows
 from ..._diagram.values import Batches
 from ..runner import Examples, OneRow
 from ..scaling import unscaled
-from .buffers import Buffer, Entries
+from .buffers import Buffer, Entries, resolved
 from .call_table import CallTable, Memory
 from .compiler import Ref
 from .language import Pointer, Value, Variable, loop, total, when, where, zeros
@@ -64,6 +65,11 @@ def check_slots(flag: Pointer, entries: Entries, count: Value) -> None:
             flag[0], entries.slots[k] = 1, 0
 
 
+def fetch(start: Pointer, extent: Any) -> None:
+    for at, _ in _places(start, extent):
+        start.prefetch(at)
+
+
 def commit(flag: Pointer, out: Pointer, start: Pointer, extent: Any) -> None:
     with when(flag[0].equals(0)):
         for at, lanes in _places(start, extent):
@@ -74,6 +80,12 @@ def count_step(flag: Pointer, loss: Pointer, taken: Pointer) -> None:
     with when((loss[0] * 0).differs(0)):
         flag[0] = 1
     taken[0] = taken[0] + where(flag[0].equals(0), 1, 0)
+
+
+@functools.lru_cache(maxsize=1024)
+def _packers(count: int) -> tuple[Any, Any]:
+    """Unlike NumPy, these refuse a slot that is not whole, and a number that is text."""
+    return struct.Struct(f"{count}q").pack_into, struct.Struct(f"{count}d").pack_into
 
 
 def _room(letter: str, space: Space) -> Memory:
@@ -123,6 +135,8 @@ def plan(reading: Reading, storage: Storage, learns: bool) -> CallTable:
             else:
                 changed.append((own.start, len(starts) * own.step.gap))
     for start, extent in changed:
+        if not isinstance(extent, int):  # The same lines of the other copy are as far away.
+            work.first(fetch, start._replace(array="kept"), resolved(extent, work.whole))
         work.by_rows(check, flag, start, extent)
     work.by_rows(count_step, flag, Ref("losses", np.dtype(float)), Ref("taken", _INT64))
     for start, extent in changed:
@@ -143,6 +157,8 @@ class NativeRow(OneRow):
         alone, nothing = len(graph.dom) == 1, np.zeros((0, 0))
         self._sparse = graph.dom.size if alone and "x0 slots" in memory else 0
         self._a = memory.get("x", memory["x0"] if alone and not self._sparse else nothing)
+        names = ("x0 slots", "x0", "x0 starts") if self._sparse else ()
+        self._entries = [memory[name].data for name in names]
         self._b = memory.get("y", nothing)
         self._a_types = _REALS if self._a.dtype == float else _INTEGERS
         self._output = memory["outputs"][: graph.cod.size]
@@ -169,14 +185,13 @@ class NativeRow(OneRow):
             return True
         if not self._sparse:
             return False
-        memory = self._memory
-        if type(a) is dict and len(a) <= _MOST_ENTRIES:
+        if type(a) is dict and (count := len(a)) <= _MOST_ENTRIES:
+            (put_slots, put_values), (slots, values, starts) = _packers(count), self._entries
             try:
-                struct.pack_into(f"{len(a)}q", memory["x0 slots"].data, 0, *a)
-                struct.pack_into(f"{len(a)}d", memory["x0"].data, 0, *a.values())
+                put_slots(slots, 0, *a), put_values(values, 0, *a.values())
             except (struct.error, OverflowError):
                 return False
-            memory["x0 starts"][1] = len(a)
+            starts[1] = count
             return True
         whole = getattr(a, "format", "") == "csr" and a.shape[-1] == self._sparse
         single = whole and a.indptr.tolist() == [0, len(a.data)] and a.data.dtype in _REALS

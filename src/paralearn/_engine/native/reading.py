@@ -105,12 +105,12 @@ def _read(graph: Graph, dtype: np.dtype[Any]) -> Reading | str:
 
 def _operation(part: Any, dtype: np.dtype[Any]) -> tuple[Operation, Route, Any]:
     trainer = part if type(part) in _TRAINERS else None
-    box: Box = trainer.function if trainer else part
+    box: Box = part.trains or part
     route = ROUTES.get(type(getattr(part, _TRAINERS.get(type(part), ""), None)))
-    if route is None or (not trainer and part.trains is not None):
-        raise Declined("learns by a rule that has no kernels")
     if type(box) not in OPERATIONS:
         raise Declined("has no kernel")
+    if route is None or (not trainer and part.trains is not None):
+        raise Declined("learns by a rule that has no kernels")
     operation = OPERATIONS[type(box)](box, lanes_of(dtype))
     if route.swaps and not operation.takes_feedback:
         raise Declined("has no kernel under this rule")

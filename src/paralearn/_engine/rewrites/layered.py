@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._base.activations import activation_name
 from ..._base.arrays import Array, Tree
+from ..._base.initial import shapes
 from ..._category.gradient import Gradient
 from ..._category.layers import Activation, Connections, Dense, SparseAffine
 from ..._diagram.boxes import Batch, Function
@@ -35,6 +36,9 @@ class PartlyBiased(Function):
 
     def derive(self) -> dict[str, Any]:
         return {name: getattr(self.affine, name) for name in ("dom", "cod", "name", "row_cost")}
+
+    def template(self) -> Tree:
+        return self.affine.template() | shapes(b=(len(self.biased),))
 
     def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
         biased = np.array(self.biased, np.int32)
