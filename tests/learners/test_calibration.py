@@ -1,6 +1,7 @@
 """A black box's own parameters: names, bounds, scales, failures and Gauss-Newton steps."""
 
 import pickle
+import subprocess
 
 import jax
 import numpy as np
@@ -43,6 +44,11 @@ def test_it_reaches_the_fit_of_scipys_least_squares(batch_size, within):
     model = plr.Model(box()).fit(HOURS, LEVELS, 12, batch_size)
     assert model.loss(HOURS, LEVELS) < within * least_loss()
     assert model.params["black_box"]["weights"]["dose"] == pytest.approx(700, rel=0.05)
+
+
+def test_without_bounds_each_named_parameter_is_scaled_by_its_start():
+    model = plr.Model(box(bounds=None)).fit(HOURS, LEVELS, 25, 64)
+    assert model.loss(HOURS, LEVELS) < 1.01 * least_loss()
 
 
 def test_it_learns_one_row_at_a_time():
@@ -107,7 +113,7 @@ def test_in_front_of_another_part_its_parameters_follow_the_slope():
 @pytest.mark.parametrize(("size", "calls"), [(2, 17), (20, 25), (100, 17)])
 def test_the_default_budget_of_calls(size, calls):
     seen = []
-    f = black_box(lambda p, x: seen.append(1) or x * p.sum(), R(1), R(1), params=np.zeros(size))
+    f = box(lambda p, x: seen.append(1) or x * p.sum(), params=np.zeros(size), bounds=(-1, 1))
     plr.Model(f).fit(HOURS, LEVELS, 6, 64)
     assert len(seen) == 6 * calls
 
@@ -133,11 +139,13 @@ def test_trials_that_fail_are_dropped_and_counted(raises, settings):
 def test_when_too_many_fail_the_error_says_that_they_were_nudged(settings):
     def brittle(p, hours):
         if (p["dose"], p["floor"], *p["rates"]) != (2000, 0, 0.4, 0.02):
-            raise ArithmeticError("stiff")
+            raise subprocess.CalledProcessError(1, "stiff")
         return level(p, hours)
 
     model = plr.Model(box(brittle, name="it", **settings))
-    with pytest.raises(ArithmeticError, match=r"'it'.*stiff.*trials failed, on params nudged"):
+    with pytest.raises(
+        subprocess.SubprocessError, match=r"'it'.*stiff.*trials failed, on params nudged"
+    ):
         model.fit(HOURS, LEVELS)
     assert model.params["it"]["weights"]["dose"] == 2000
 

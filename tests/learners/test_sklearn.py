@@ -73,7 +73,7 @@ def test_missing_values_are_accepted_where_the_estimator_accepts_them():
     model = plr.Model(from_sklearn(DecisionTreeRegressor(), 3, 2)).fit(x, Y, batch_size=128)
     np.testing.assert_allclose(model.predict(x)[:5], Y[:5], atol=1e-6)
     with pytest.raises(ValueError, match="X has NaN"):
-        plr.Model(from_sklearn(Ridge(), 3, 2)).fit(x, Y)
+        plr.Model(from_sklearn(make_pipeline(StandardScaler(), Ridge()), 3, 2)).fit(x, Y)
 
 
 def test_missing_values_reach_an_imputer_in_a_pipeline():

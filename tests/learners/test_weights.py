@@ -54,7 +54,7 @@ def evolving(**settings):
 HONOUR = {
     "black box": lambda: black_box(np.tanh, R(3), R(3)),
     "evolution": lambda: evolving(optimizer="sgd"),
-    "gauss-newton": evolving,
+    "gauss-newton": lambda: evolving(bounds=(-2, 2)),
     "regressor": lambda: from_sklearn(LinearRegression(), 3, 3, every=1),
     "pipeline": lambda: from_sklearn(
         make_pipeline(FunctionTransformer(np.tanh), StandardScaler(), LinearRegression()),

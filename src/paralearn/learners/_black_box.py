@@ -145,8 +145,7 @@ class Evolving(BlackBox):
 
     def _dtype(self, usual: Any = None) -> Any:
         """Parameters in their own units keep every digit, or they could round past a bound."""
-        plain = self.bounds is None and self.scales is None and not self.layout.named
-        return (usual or precision()) if plain else np.float64
+        return (usual or precision()) if self.layout.plain else np.float64
 
     def to_vector(self, state: State) -> Array:
         return self.layout.flat(state["weights"])
@@ -192,7 +191,8 @@ class Evolving(BlackBox):
 
         if self.calls and has_labels(feedback):
             job = layout, self.params_sigma, self.calls, run, trials, rng
-            moved, new["search"] = calibrate(state, outputs, feedback, batch, *job)
+            with np.errstate(all="ignore"):
+                moved, new["search"] = calibrate(state, outputs, feedback, batch, *job)
         else:
             slope = self._slope(vector, held, run, trials, feedback, rng)
             scaled = self._scaled(vector)
@@ -281,8 +281,8 @@ def black_box(
     `2 * pairs` more again if there are `params` to learn. One of those trials that raises, or is
     not finite, is dropped and counted in the state's `"failed"`.
 
-    Where its outputs have labels, its `params` take damped Gauss-Newton steps. Otherwise, or if
-    `step` or `optimizer` is given, they learn by evolution strategies.
+    Parameters with names, bounds or scales take damped Gauss-Newton steps where its outputs have
+    labels. Otherwise, or if `step` or `optimizer` is given, they learn by evolution strategies.
 
     Args:
         fn: Maps an array of rows to an array of rows, with a tuple of arrays for several wires.
@@ -297,7 +297,8 @@ def black_box(
             parameters, or has the form of `params`; None is no bound. Named parameters may
             instead have a pair for each name.
         scales: How large a change in each parameter counts as 1, in the form of one side of
-            `bounds`. The default is the distance between its bounds, or else 1.
+            `bounds`. The default is the distance between its bounds, or else the size of its
+            start. It is 1 for a start of 0, and for an array that has no `bounds` at all.
         params_sigma: The size of a nudge to a parameter, in units of its scale.
         step, optimizer: For evolution strategies, as for `Backprop`. The default is Adam with a
             step of 0.03, in units of each scale.
@@ -331,8 +332,9 @@ def black_box(
             raise ValueError("a black box has bounds and scales only if it has params")
         return Learner.of(BlackBox(*common, name))
     start, calls = read_start(params), None
-    if step is None and optimizer is None:
-        needed = calls_needed(int(Layout(start, bounds, scales).free.sum()))
+    layout = Layout(start, bounds, scales)
+    if step is None and optimizer is None and not layout.plain:
+        needed = calls_needed(int(layout.free.sum()))
         budget = 2 * whole_number(common[3], "a black box's pairs", 1)
         if needed <= (2 * MOST_PAIRS if pairs is None else budget):
             calls = max(needed, budget)

@@ -92,7 +92,7 @@ class Search:
     ) -> None:
         self.problem, self.best, self.calls, self.rng = problem, best, calls, rng
         self.memory, self.origin, self.size = replace(memory), best.position, len(best.position)
-        self.stiffness = 0 * memory.curvature
+        self.stiffness, self.alone = 0 * memory.curvature, True
 
     def run(self, rows: int, past: float) -> None:
         """Learn from a batch of `rows`, weighed against `past` earlier rows."""
@@ -139,8 +139,10 @@ class Search:
         memory.scouts, memory.idle, memory.width, memory.radius = memory.scouts + 1, 0, 0, 0.25
         if kind == 2:
             return self.best
+        memory.curvature = 0 * memory.curvature
         drawn = self.rng.permutation(self.size) < (self.size if kind else -(-self.size // 4))
-        return self._visit(np.where(drawn, self.rng.uniform(low, high), centre)) or self.best
+        anywhere = low + (high - low) * self.rng.beta(2, 2, self.size)
+        return self._visit(np.where(drawn, anywhere, centre)) or self.best
 
     def _round(self, here: Point, spare: int) -> Point:
         """Measure the Jacobian and try steps, until only `spare` calls are left."""
@@ -165,7 +167,7 @@ class Search:
     def _jacobian(self, here: Point, calls: int) -> tuple[np.ndarray, Point]:
         """Each parameter's effect on each output, and the lowest point met in measuring that."""
         memory, (_, _, low, high, sigma) = self.memory, self.problem
-        widths = _WIDTHS if self.alone else _WIDTHS[::2]
+        widths = _WIDTHS if self.alone and self._contends(here) else _WIDTHS[::2]
         longest, change = widths[memory.width % len(widths)]
         # Along the axes of the last curvature, so that a faint effect is not lost beside a strong.
         values, axes = np.linalg.eigh(memory.curvature)
@@ -192,6 +194,9 @@ class Search:
             return np.zeros((self.size, len(here.outputs))), here
         moves = np.array([point.position - here.position for point in points])
         rises = np.array([point.outputs - here.outputs for point in points])
+        # An output that blows up says only that the next nudge must be far shorter.
+        most = 1e3 * (np.abs(here.outputs).max() + np.sqrt(memory.misfit)) or np.inf
+        rises = rises.clip(-most, most)
         norms = np.linalg.norm(moves, axis=1, keepdims=True) + 1e-300
         jacobian = np.linalg.pinv(moves / norms, 1e-3) @ (rises / norms)
         return jacobian, min(points, key=lambda point: point.loss)
@@ -203,7 +208,9 @@ class Search:
         while self.calls > spare:
             slope = jacobian @ derivatives(start.outputs)[0]
             slope += self.stiffness @ (start.position - self.origin)
-            room = low - start.position, high - start.position
+            # At a bound one parameter often mutes others, so only a settling search goes there.
+            settling = memory.width and self._score(here) <= self.best.loss
+            room = (1 if settling else 0.6) * (np.array([low, high]) - start.position)
             step = bounded_step(curvature, slope, radius, *room)
             length, point = np.linalg.norm(step), self._visit(start.position + step)
             if point and self._score(point) < self._score(here):

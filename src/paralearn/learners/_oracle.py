@@ -2,12 +2,12 @@
 
 import copy
 import hashlib
+import importlib
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 
 from ..protocol import Batches, Space, pack, take
@@ -17,13 +17,18 @@ from ._support import call_on_rows, cut, flat, side_by_side
 MOST_BYTES = 2**28
 
 
+def _joblib() -> Any:
+    """It is slow to import, and every `load` imports this module."""
+    return importlib.import_module("joblib")
+
+
 def digests(batches: Batches, rows: int) -> np.ndarray:
     """A 64-bit hash of each row of some batches."""
     hashes = [hashlib.blake2b(digest_size=8) for _ in range(rows)]
     for batch in batches:
         plain = batch.dtype != object
         for own, row in zip(hashes, flat(batch) if plain else batch, strict=True):
-            own.update(row.tobytes() if plain else joblib.hash(row).encode())
+            own.update(row.tobytes() if plain else _joblib().hash(row).encode())
     return np.frombuffer(b"".join(own.digest() for own in hashes), "<u8")
 
 
@@ -87,7 +92,7 @@ class Oracle:
         batches = packed if isinstance(packed, tuple) else (packed,)
         count, wires = len(batches[0]), len(self.space)
         if self.batched:
-            pieces: Any = np.array_split(range(count), joblib.effective_n_jobs(self.jobs))
+            pieces: Any = np.array_split(range(count), self._processes())
             pieces = [rows for rows in pieces if len(rows)]
         else:
             pieces = range(count)
@@ -99,14 +104,17 @@ class Oracle:
         if self.jobs == 1 or len(pieces) == 1:
             found = [self._kept(self.function(*arguments(rows))) for rows in pieces]
         else:
-            calls = (joblib.delayed(self.function)(*arguments(rows)) for rows in pieces)
-            found = joblib.Parallel(self.jobs)(calls)
+            calls = (_joblib().delayed(self.function)(*arguments(rows)) for rows in pieces)
+            found = _joblib().Parallel(self.jobs)(calls)
         if self.batched and len(found) == 1:
             return found[0]
         gather: Any = np.concatenate if self.batched else list
         if wires > 1 and isinstance(found[0], tuple):
             return tuple(map(gather, zip(*found, strict=True)))
         return gather(found)
+
+    def _processes(self) -> int:
+        return self.jobs if self.jobs > 0 else _joblib().cpu_count()
 
     def _kept(self, result: Any) -> Any:
         """A copy, because a function of one problem may reuse the array that it returns."""

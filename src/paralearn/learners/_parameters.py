@@ -33,6 +33,8 @@ class Layout:
 
     def __init__(self, start: Values, bounds: Any, scales: Any) -> None:
         self.named = isinstance(start, dict)
+        #: Whether it is a bare array, of which nothing says what sizes its numbers have.
+        self.plain = not self.named and bounds is None and scales is None
         arrays = start if isinstance(start, dict) else {"params": start}
         self.shapes = {name: array.shape for name, array in arrays.items()}
         if not sum(array.size for array in arrays.values()):
@@ -55,7 +57,8 @@ class Layout:
             i = int(bad.argmax())
             raise ValueError(f"the scale of {self.label(i)} must be above 0; got {given[i]:g}")
         widths = self.high - self.low
-        usual = np.where(np.isfinite(widths) & self.free, widths, 1)
+        sizes = np.where(self.plain | (self.start == 0), 1, np.abs(self.start))
+        usual = np.where(np.isfinite(widths) & self.free, widths, sizes)
         self.scales = np.where(given == _UNSET, usual, given)
 
     def _sides(self, bounds: Any) -> Any:

@@ -62,11 +62,10 @@ class Trials:
         elif tried < 16 or failed <= 0.75 * tried:
             return
         cause = self.cause or FloatingPointError("its output is not finite")
-        text = f"{failed} of its {tried} trials failed, on {self.note}"
-        if len(cause.args) == 1 and str(cause) == cause.args[0]:
-            cause.args = (f"{cause}. {text[0].upper()}{text[1:]}",)
-            raise cause
-        raise RuntimeError(f"{type(cause).__name__}: {cause}. {text}") from cause
+        # Still of the cause's class, for `except` clauses, but with these words whatever it is.
+        plain = {"__init__": Exception.__init__, "__str__": Exception.__str__}
+        kind = type(type(cause).__name__, (type(cause),), plain)
+        raise kind(f"{cause}; {failed} of its {tried} trials failed, on {self.note}") from cause
 
 
 def directions(rng: np.random.Generator, count: int, size: int) -> tuple[np.ndarray, np.ndarray]:

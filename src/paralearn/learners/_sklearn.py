@@ -36,10 +36,15 @@ State = dict[str, Any]
 
 def _reads_nan(estimator: Any) -> bool:
     """Whether it, or an estimator inside it such as an imputer, takes NaN for a missing value."""
+    from sklearn import preprocessing
     from sklearn.base import BaseEstimator
 
+    # These take NaN only to pass it on.
+    names = [f"{kind}Scaler" for kind in ("Standard", "MinMax", "MaxAbs", "Robust")]
+    names += ["PowerTransformer", "QuantileTransformer"]
+    scalers = tuple(getattr(preprocessing, name) for name in names)
     inside = (one for one in estimator.get_params().values() if isinstance(one, BaseEstimator))
-    tagged = (estimator, *inside)
+    tagged = (estimator, *(one for one in inside if not isinstance(one, scalers)))
     return any(one.__sklearn_tags__().input_tags.allow_nan for one in tagged)
 
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from ..errors import Quadratic
 from ..protocol import (
@@ -242,6 +241,8 @@ class Solver(Unchanging):
 
     def _blurred(self, problems: Problems, rows: np.ndarray, solves: _Solves) -> np.ndarray:
         """The mean decision under Gaussian noise, drawn in opposite pairs."""
+        from scipy.special import ndtri  # Slow to import, and every `load` imports this module.
+
         count, size = problems.costs.shape
         half = row_uniforms(problems.costs, solves.rng, -(-self.samples // 2) * size)
         noise = ndtri(half).reshape(count, -1, size)
