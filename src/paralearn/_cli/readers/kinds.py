@@ -128,7 +128,7 @@ def role_of_numbers(readings: Readings, values: np.ndarray, target: np.ndarray |
     measured = _TIME_NAME.search(name) or _MEASURE_NAME.search(name)
     coded = whole and (_ID_NAME.fullmatch(name) or (not measured and _are_codes(readings)))
     if coded or _CODE_NAME.fullmatch(name):
-        return "identifier" if 2 * distinct > len(known) else "category"
+        return "identifier" if 2 * distinct > len(known) else "code"
     if not whole or distinct < len(known):
         return "number"
     if _COUNTER_NAME.fullmatch(name):

@@ -23,7 +23,7 @@ from .typed import ColumnReading, TableData, TableReading, typed
 
 _TITLES = {
     "number": "Numbers",
-    DURATION: "Durations, in seconds",
+    "duration": "Durations, in seconds",
     "date": "Dates",
     "category": "Categories",
     "code": "Codes, taken as categories (--numeric keeps one as a number)",
@@ -184,35 +184,32 @@ class _Features:
     def add(self, column: Column, kind: Kind, guess: bool) -> None:
         """With `guess`, numbers may turn out to be codes, and text to be prose or paths."""
         role, readings, folder = kind.name, kind.readings, self._path.parent
-        title, series, more = "", None, dict[str, Any]()
         self._remarks += [kind.remark] * bool(kind.remark)
         if readings is not None:
             remedy = f"{CORRECT}; or give the column to --categorical or --ignore"
             values = self._conventions.values(readings, remedy)
-            if readings.unit == DURATION:
-                title = DURATION
+            if not len(known := values[readings.present]):
+                role = "empty"
             elif role == "number" and guess:
                 role = role_of_numbers(readings, values, self.quantity)
-                title = "code" * (role == "category")
-            if role == kind.name and len(known := values[readings.present]):
-                series = typed(role, values)
-                more = {"unit": readings.unit, "span": (known.min(), known.max())}
-            elif role == kind.name:
-                role = "empty"
+            if role == kind.name:
+                span = known.min(), known.max()
+                self._keep(column, role, typed(role, values), unit=readings.unit, span=span)
+                role = "duration" if readings.unit == DURATION else role
         elif guess and role in ("category", "identifier"):
             role = role_of_text(column, role, self._missing, folder)
-        if role == "category":
-            series, more = self._categories(column)
+        if role in ("category", "code"):
+            self._keep_categories(column)
         elif role in ("text", "vector", "image"):
-            series = read_cells(column, role, self._missing, folder)
-            more = {"width": getattr(series.dtype, "size", 0)}
-        self._names[title or role].append(column.name)
-        if series is not None:
-            more |= {"name": column.name, "kind": role}
-            self.fields.append(ColumnReading.model_validate(more))
-            self.columns.append(series.alias(column.name))
+            cells = read_cells(column, role, self._missing, folder)
+            self._keep(column, role, cells, width=getattr(cells.dtype, "size", 0))
+        self._names[role].append(column.name)
 
-    def _categories(self, column: Column) -> tuple[pl.Series, dict[str, Any]]:
+    def _keep(self, column: Column, kind: Any, values: pl.Series, **more: Any) -> None:
+        self.fields.append(ColumnReading(name=column.name, kind=kind, **more))
+        self.columns.append(values.alias(column.name))
+
+    def _keep_categories(self, column: Column) -> None:
         """Each in its most common spelling."""
         name = quoted(column.name)
         if (count := column.cells.n_unique()) > limits.CATEGORIES:
@@ -229,7 +226,7 @@ class _Features:
             )
         known = [key and texts[0] for key, texts in zip(labels.keys, labels.spellings, strict=True)]
         series = pl.Series([label or None for label in known], dtype=pl.String)
-        return series.gather(labels.codes), {"known": known}
+        self._keep(column, "category", series.gather(labels.codes), known=known)
 
     def notes(self) -> list[str]:
         groups = ((title, self._names[key]) for key, title in _TITLES.items())

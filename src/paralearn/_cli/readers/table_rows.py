@@ -56,7 +56,7 @@ class TableRows:
         if len(table.names) != len(names):
             raise Refusal(
                 f"{table.path} has {counted(len(table.names), 'column')} and no header, so they "
-                f"cannot be matched to the training file's. Give it a header"
+                "cannot be matched to the training file's. Give it a header"
             )
         table.rename(names)
 
@@ -79,9 +79,8 @@ class TableRows:
 
     def _numbers(self, field: ColumnReading, column: Column) -> Readings:
         readings = read_numbers(column, self._missing, field.unit)
-        largest = max(map(abs, field.span or (np.inf,)))
-        # Workbooks and Parquet files give durations in seconds, and percentages as fractions.
         if readings.unreadable.any() or readings.unit:
+            # Workbooks and Parquet files give durations in seconds, and percentages as fractions.
             typed_file = not field.unit and self._inputs.separator is None
             if field.unit == DURATION:
                 return read_durations(column, self._missing)
@@ -90,7 +89,11 @@ class TableRows:
             if field.span == (0, 1):
                 digits = column.text().str.to_lowercase().replace(BOOLEANS)
                 readings = read_numbers(replace(column, cells=digits), self._missing, field.unit)
-        found, trained = readings.unit, field.unit
+        return self._in_trained_unit(field, readings)
+
+    def _in_trained_unit(self, field: ColumnReading, readings: Readings) -> Readings:
+        found, trained, column = readings.unit, field.unit, readings.column
+        largest = max(map(abs, field.span or (np.inf,)))
         if (found, trained) == ("%", "") and largest <= 2:
             return self._remark(readings.scaled(0.01), "fractions, as in training")
         bare = (found, trained) == ("", "%")  # It may be 12 or 0.12.

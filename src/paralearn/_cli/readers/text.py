@@ -13,6 +13,7 @@ MISSING = frozenset(
 )
 
 _WHOLE = re.compile(r"\+?(-?[0-9]+)(?:[.,]00?)?")
+_ESCAPED_RETURN = re.compile("_x000[dD]_")
 _PLAIN = str.maketrans("‘’“”–—−", "''\"\"---", "\0\u200b\ufeff")
 
 
@@ -22,6 +23,7 @@ class Refusal(ValueError):
 
 def label_key(text: str, keep_case: bool = False) -> str:
     """The same for all spellings of one label: `Café`, ` CAFÉ `; or `1`, `+1`, `1.0`."""
+    text = _ESCAPED_RETURN.sub(" ", text)  # Older models have it in names from workbooks.
     text = " ".join(unicodedata.normalize("NFKC", text).translate(_PLAIN).split())
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
