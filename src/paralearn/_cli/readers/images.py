@@ -60,7 +60,7 @@ def _class_folders(root: Path) -> dict[Path, str]:
     if not (folders := _subfolders(root)):
         raise Refusal(f"{root} has neither IDX files nor a subfolder of images for each class")
     splits = {folder: found for folder in folders if (found := _split(folder))}
-    inside = {}
+    inside: dict[Path, str] = {}
     for folder, found in splits.items():
         while len(classes := _subfolders(folder)) == 1 and _split(classes[0]):
             folder = classes[0]  # An archive often unpacks to train/train.
