@@ -153,11 +153,11 @@ def _follows(target: np.ndarray) -> bool:
 def _are_codes(readings: Readings) -> bool:
     """Telephone numbers; or of one length, `0012`, `107AB`, `12E34` or a card's number."""
     rows = np.flatnonzero(readings.present)
-    text = readings.column.take(rows[:: 1 + len(rows) // 2000]).text()
-    shapes = [r"\d+E\d+", r"[2-9]\d{11,}"] + [r"\d{3,}"] * text.str.starts_with("0").any()
+    texts = [str(cell).strip() for cell in readings.column.cells[rows[:: 1 + len(rows) // 500]]]
+    shapes = [r"\d+E\d+", r"[2-9]\d{11,}"] + [r"\d{3,}"] * any(text[0] == "0" for text in texts)
     shapes += [r"\d{3,}(?:[A-Z]+|[abe])"] * (not _CAPITAL_UNIT.fullmatch(readings.unit))
-    shapes = shapes if text.str.len_bytes().n_unique() == 1 else []
-    return bool(text.str.contains("^(?:" + "|".join([*shapes, r"\+\d{7,}"]) + ")$").all())
+    shapes = shapes if len(set(map(len, texts))) == 1 else []
+    return all(re.fullmatch("|".join([*shapes, r"\+\d{7,}"]), text) for text in texts)
 
 
 def are_classes(name: str, values: np.ndarray) -> bool:
