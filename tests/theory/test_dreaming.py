@@ -48,8 +48,8 @@ def test_under_any_error_it_descends_the_gradient_with_dropout_off():
     f = plr.Backprop(error="logistic")(plr.para.dropout(plr.R(3), 0.5) >> plr.para.dense(3, 2))
     model = plr.Model(f)
     W = model.params["dense"]["weights"]["W"]
-    expected = X - (1 / (1 + np.exp(-X @ W)) - Y) @ W.T
-    np.testing.assert_allclose(dream(model, X, Y, 1), expected, atol=1e-6)
+    expected = X - (1 / (1 + np.exp(-X @ W)) - (Y > 0)) @ W.T
+    np.testing.assert_allclose(dream(model, X, Y > 0, 1), expected, atol=1e-6)
 
 
 def test_a_black_box_is_explored_in_more_directions_than_one_request_has():

@@ -47,24 +47,26 @@ def target(wire: Wire, error: Error, output: Tree, rng: np.random.Generator) -> 
     """Random requests for a batch of outputs, in the range that `error` expects."""
     rows = values.row_count(output)
     if not isinstance(wire, R):
-        sample = wire.sample(rng, rows, output.dtype) if hasattr(output, "dtype") else None
-        if sample is not None:
+        if (
+            hasattr(output, "dtype")
+            and (sample := wire.sample(rng, rows, output.dtype)) is not None
+        ):
             return sample
         if not wire.numeric:  # A set offers only the values seen on it.
             return output[rng.permutation(rows)]
         if not arrays.floats(output):
             return output
         # A sequence must keep its length, so its own numbers are moved.
-        slope = jax.tree.map(
+        noise = jax.tree.map(
             lambda x: rng.standard_normal(x.shape).astype(x.dtype) if arrays.is_float(x) else x,
             output,
         )
-        return arrays.to_host((wire.against if error.no_inverse else error.request)(output, slope))
+        return arrays.to_host((wire.against if error.no_inverse else error.request)(output, noise))
     output = np.asarray(output)
     if error.takes_classes:
         classes = rng.integers(wire.size, size=(rows, 1))
         return (classes == np.arange(wire.size)).astype(output.dtype).reshape(output.shape)
-    slope = wire.sample(rng, rows, output.dtype)
+    slope = rng.standard_normal(output.shape).astype(output.dtype)
     if error.no_inverse:
         return output - slope
     request = np.asarray(jax.device_get(error.request(output, slope)), output.dtype)

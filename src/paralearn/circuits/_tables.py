@@ -97,7 +97,8 @@ def lookup(n: int, m: int = 1, start: Any = None, *, name: str = "lookup") -> Le
     """A learned truth table from `Bits(n)` to `Bits(m)`. Frozen, it is any gate that you like.
 
     One row sets the line that it reads to what was requested. In a batch, the rows that read a line
-    vote, by their weights: a bit flips if more ask for that than do not.
+    vote, by their weights: a bit flips if more ask for that than do not. Rows whose output
+    does not depend on the bit vote to keep it, so prefer small batches for a hidden table.
 
     Args:
         n: The number of input bits, at most 24. Read as a binary number, they pick a line.

@@ -72,7 +72,7 @@ class OnManifold(Function):
     space: Manifold | SO
 
     def init(self, seed: int) -> Tree:
-        points: Array = self.space.sample(np.random.default_rng(seed), 1, np.float32)
+        points: Tree = self.space.sample(np.random.default_rng(seed), 1, np.float32)
         return points[0]
 
     def template(self) -> Tree:

@@ -115,7 +115,7 @@ class Torus(Manifold):
         return jnp.arctan2(pairs[..., 1], pairs[..., 0])
 
     def length(self, v: Array) -> Array:
-        return abs(v)
+        return namespace(v).abs(v)
 
     def exp(self, x: Array, v: Array) -> Array:
         return self.admit(x + v)
@@ -204,14 +204,14 @@ class Sphere(Manifold):
         # The shorter chord has the same tangent part as y, and less cancellation.
         v = self.tangent(x, xp.where(near < far, y - x, y + x))
         # Every direction leads to the antipode, so take that of the axis furthest from x.
-        axis = xp.arange(self.n + 1) == abs(x).argmin(axis=-1, keepdims=True)
+        axis = xp.arange(self.n + 1) == xp.abs(x).argmin(axis=-1, keepdims=True)
         lost = norm(v) < 1e-3 * xp.minimum(near, far) + np.finfo(x.dtype).tiny
         v = xp.where(lost, self.tangent(x, axis.astype(x.dtype)), v)
         return 2 * xp.arctan2(near, far) * v / norm(v)
 
     def admit(self, batch: Array) -> Array:
         if is_traced(batch):
-            return jnp.where(abs(norm(batch) - 1) > TOLERANCE, jnp.nan, batch)
+            return jnp.where(jnp.abs(norm(batch) - 1) > TOLERANCE, jnp.nan, batch)
         if flaw := self._off(batch):
             raise ValueError(f"has {flaw}; end the part with manifolds.project({self})")
         return batch
@@ -239,7 +239,7 @@ class Sphere(Manifold):
 
 def _unit(x: Array) -> Array:
     """x / |x|. Every point is as near to the origin, which goes to the first axis."""
-    largest = abs(x).max(axis=-1, keepdims=True)
+    largest = jnp.abs(x).max(axis=-1, keepdims=True)
     # Scaled first, so that the squares neither overflow nor vanish.
     x = jnp.where(largest == 0, jnp.arange(x.shape[-1]) == 0, x / jnp.where(largest, largest, 1))
     return x / norm(x)

@@ -71,8 +71,8 @@ def _times(a: float, b: float) -> float:
 class Varying(NamedTuple):
     """Each row's constants for a wire. `sources` has a bit for each thing that it depends on."""
 
-    lipschitz: Array = 0.0
-    smoothness: Array = 0.0
+    lipschitz: Array | float = 0.0
+    smoothness: Array | float = 0.0
     sources: int = 0
 
 
@@ -145,7 +145,7 @@ def _joint(bound: Bound, x: Varying, own: int) -> Varying:
     return Varying(bound.lipschitz * reach.lipschitz, bent, reach.sources)
 
 
-def _apart(local: LocalBound, x: Varying, own: int, size: Array, radius: float) -> Varying:
+def _apart(local: LocalBound, x: Varying, own: int, size: Array | float, radius: float) -> Varying:
     """The chain rule, for an input no longer than `size`."""
     gain = local.lipschitz + (local.mixed * radius if own else 0)
     lipschitz = gain * x.lipschitz

@@ -22,7 +22,7 @@ def in_series(first: Learner | None, second: Learner | None) -> Learner | None:
         if isinstance(box, Regroup) or not box.infers_input_error:
             continue
         learner = gradient_learner(box)
-        alone = learner and learner.reads.on_input()
+        alone = learner.reads.on_input() if learner else None
         wires = list(node.inputs)
         while wires:
             i = graph.producers.get(wire := wires.pop())
