@@ -32,6 +32,11 @@ def pictures():
     bagged = plr.learners.bag(plr.Backprop()(dense(8, 16) >> dense(16, 1)))
     yield "blend", plr.draw(plr.learners.blend(bagged, trees(8, 1)))
 
+    homes = {"area": np.linspace(30, 200, 30), "town": ["Bath", "Hull", "York"] * 10}
+    encoder = plr.tables.encode(homes)
+    whole = encoder >> plr.tables.blend(encoder, homes) >> plr.tables.quantity(homes["area"])
+    yield "table", plr.draw(whole)
+
     gates = split(1, 1) >> (lookup(1) @ not_()) >> and_()
     yield "circuit", plr.draw(gates, [1, 0], [1], params={"lookup": np.uint8([[0], [0]])})
 

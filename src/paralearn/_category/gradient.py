@@ -94,16 +94,18 @@ class Gradient(Part):
         return jax.eval_shape(self.start, self.function.template())
 
     def implement(self, state: Tree, inputs: Batches, batch: Batch) -> Batches:
-        return self.function.implement(self._used(state, batch), inputs, batch.told(self.function))
+        return self.function.implement(
+            self.weights_used(state, batch), inputs, batch.told(self.function)
+        )
 
-    def _used(self, state: Tree, batch: Batch) -> Tree:
+    def weights_used(self, state: Tree, batch: Batch) -> Tree:
         """The weights for this pass. Some optimisers predict with others than they train with."""
         if self.stateless or batch.training or "shift" not in state:
             return self.weights(state)
         return self.function.move(state["weights"], state["shift"])
 
     def forward(self, state: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
-        weights, told = self._used(state, batch), batch.told(self.function)
+        weights, told = self.weights_used(state, batch), batch.told(self.function)
 
         def function(numbers: Tree, xs: Batches) -> Batches:
             outputs = self.function.implement(filled(weights, numbers), xs, told)

@@ -45,6 +45,8 @@ class Frame(Figure):
     members: list[Figure] = field(default_factory=list)
     ends: tuple[Sequence[int], Sequence[int]] = ((), ())
     loops: int = 0
+    #: Whether it may fold into rows. Members side by side fold each within its own frame.
+    folds: bool = True
     labels: dict[int, Label] = field(default_factory=dict)
     depth: int = 0
 
@@ -198,7 +200,7 @@ def _open(frame: Frame, node: Node, inside: Inside) -> list[Figure]:
         outputs = tuple(itertools.islice(spare, len(node.outputs)))
         mark = marks.mark(node.box, node.frozen)
         last = [Figure(body.outputs, outputs, name=words or frame.name, mark=mark, tip=frame.tip)]
-        words = ""
+        words, frame.folds = "", False
     frame.ends, frame.loops, frame.mark = (inputs, outputs), inside.loops, Mark("plain", words)
     return last
 

@@ -1,6 +1,7 @@
 """From an outline to a scene: sizes go from the inside out, and places from the outside in."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from . import figures, wires
@@ -79,7 +80,7 @@ def _lay_out(frame: Frame, width: float, requests: bool, tallest: Room) -> Layou
             near = [rooms[w] for w in (*figure.inputs, *figure.outputs)]
             figures.size(figure, GAP + max((r.above + r.below for r in near), default=0))
     # A frame leaves room for the labels and the folds of the one around it.
-    width = max(width - 2 * MARGIN - 130 * frame.depth, width / 2)
+    width = max(width - 2 * MARGIN - 130 * frame.depth, width / 2) if frame.folds else math.inf
     layout = arrange(frame.members, inputs, outputs, rooms, width, flush=frame.depth > 0)
     if frame.loops:
         layout = close_loops(layout, inputs, outputs, frame.loops)

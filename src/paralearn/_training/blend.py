@@ -89,7 +89,9 @@ class Blend(Ensemble):
         return derived
 
     def diagram_inside(self) -> Inside:
-        return Inside(functools.reduce(operator.matmul, self.members), 0, "mixed")
+        # A member with several parts is a group, so that a picture keeps them together.
+        shown = (m.named("member") if len(m.graph.nodes) > 1 else m for m in self.members)
+        return Inside(functools.reduce(operator.matmul, shown), 0, "mixed")
 
     def init(self, seed: int) -> State:
         n = len(self.members)

@@ -106,7 +106,8 @@ class Analysis:
             self.varying.update(node.outputs)
             local: LocalBound | Bound | None = given.get(name)
             if local is None and (learner := gradient_learner(node.box)):
-                local = bound_of(learner.function, learner.weights(params.get(graph.keys[i] or "")))
+                state, predicting = params.get(graph.keys[i] or ""), Batch(1, np.float32)
+                local = bound_of(learner.function, learner.weights_used(state, predicting))
             elif isinstance(node.box, Regroup):
                 local = LocalBound(1.0)
             if local is None or local.lipschitz == math.inf:
