@@ -49,20 +49,20 @@ OPERATIONS: dict[str, tuple[int, bool, str | None, Callable[..., Array]]] = {
 @saveable("para.pointwise")
 @dataclass(frozen=True)
 class Pointwise(Function):
-    name: Annotated[str, OneOf(OPERATIONS, what="operation")]
+    operation: Annotated[str, OneOf(OPERATIONS, what="operation")]
     cod: Annotated[R, Instance(R, "one real wire", what="the operand of arithmetic")]
     number: Annotated[float | None, Real(-np.inf, what="a number in arithmetic")] = None
     stateless = True
 
     def derive(self) -> dict[str, Any]:
-        wires, numbered, symbol, _ = OPERATIONS[self.name]
+        wires, numbered, symbol, _ = OPERATIONS[self.operation]
         if numbered == (self.number is None):
-            raise ValueError(f"{self.name!r} takes {'a' if numbered else 'no'} number")
-        return {"dom": self.cod**wires, "drawn_as": symbol}
+            raise ValueError(f"{self.operation!r} takes {'a' if numbered else 'no'} number")
+        return {"name": self.operation, "dom": self.cod**wires, "drawn_as": symbol}
 
     def implement(self, state: None, inputs: Batches, batch: Batch) -> Batches:
         numbers = () if self.number is None else (self.number,)
-        return (OPERATIONS[self.name][-1](*map(jnp.asarray, inputs), *numbers),)
+        return (OPERATIONS[self.operation][-1](*map(jnp.asarray, inputs), *numbers),)
 
 
 def multiply(space: Wire) -> Para:
