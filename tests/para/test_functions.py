@@ -207,3 +207,20 @@ def test_a_function_needs_its_spaces_and_a_result():
         diagram(R(1))(lambda x, y: x)
     with pytest.raises(TypeError, match="must return wires; got None"):
         diagram(R(1))(lambda x: None)
+
+
+@pytest.mark.slow
+def test_a_deep_tower_keeps_its_arithmetic_and_its_penalties():
+    @diagram(R(2))
+    def tower(x):
+        for _ in range(40):
+            x = para.dense(2, 2)(x) * 0.5 + 1
+            para.penalty(x.space, 0.01)(x**2)
+        return x
+
+    model, X = plr.Model(plr.Backprop(0.0)(tower), backend="xla"), np.ones((2, 2))
+    x, penalties = X[0], 0
+    for state in model.params.values():
+        x = x @ state["weights"]["W"] * 0.5 + 1
+        penalties += 0.01 * x @ x
+    assert model.loss(X, [x, x]) == pytest.approx(penalties, rel=1e-4)
