@@ -102,7 +102,7 @@ def measure(formula: Any, settings: int, slope: Lines, x: Lines, y: Lines, rows:
     """Each row's slope is its share of the batch's: all that follows it is linear."""
     alpha, share, *own = (rows.numbers[i] for i in range(2 + settings))
     for row in loop(x.height):
-        weight = 1 if rows.weights is None else rows.weights[rows.order[row]]
+        weight = 1 if rows.weights is None else rows.weights[rows.order[row]].astype(alpha.dtype)
         lines = slope.line(row), x.line(row), y.line(row)
         if formula is None:
             loss = _softmax(x, *lines, share * weight)
