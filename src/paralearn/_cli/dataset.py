@@ -119,8 +119,12 @@ def _pictures(path: Path, data: ImageData, roles: Roles, recipe: Recipe) -> Data
     if data.test is None and data.validation is None:
         seen: dict[bytes, int] = {}
         digests = (hashlib.blake2b(image.tobytes()).digest() for image in data.images)
-        given["units"] = np.array([seen.setdefault(key, i) for i, key in enumerate(digests)])
-        if count := len(data.images) - len(seen):
+        units = np.array([seen.setdefault(key, i) for i, key in enumerate(digests)])
+        if len(seen) < min(len(units), 3 * len(data.target.keys)):
+            data.notes.append("Most images are copies, so the test rows have some that trained.")
+        else:
+            given["units"] = units
+        if "units" in given and (count := len(data.images) - len(seen)):
             data.notes.append(f"Kept {counted(count, 'copy', 'copies')} with the same image.")
     y, validate = data.target.codes, not recipe.is_blend(data.source)
     rows = split_rows(path, y, roles.test_size, roles.seed, validate=validate, **given)
