@@ -132,7 +132,9 @@ class _Members:
 
     def trees(self) -> Learner:
         most = _TREES_AN_EPOCH * self.epochs
-        settings: dict[str, Any] = {"depth": 6, "rate": 0.07, "rows": 0.8, "columns": 0.3}
+        settings: dict[str, Any] = {"depth": 6, "rows": 0.8, "columns": 0.5, "penalty": 3.0}
+        # More rows bear longer steps, and would otherwise need more trees.
+        settings["rate"] = 0.05 if self.rows < 4_000 else 0.07 if self.rows < 30_000 else 0.1
         trees = learners.trees(
             self.width, self.outputs, max_trees=most, error=self.error, **settings
         )

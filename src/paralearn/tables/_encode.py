@@ -16,7 +16,7 @@ _KIND = OneOf(("number", "date", "category", "text", "vector"))
 #: A column with more categories than this also gets their mean targets.
 _FEW = 8
 #: Beside their means, only so many of the commonest get an output of their own.
-_MOST_BESIDE_MEANS = 64
+_MOST_BESIDE_MEANS = 24
 
 
 def kinds_of(table: Table, given: Mapping[str, str] | None = None) -> dict[str, str]:
