@@ -134,8 +134,12 @@ class Bag(Ensemble):
         graph = self.member.graph
         trainer = self._trainer(parameters.snapshot(graph, params), dtype)
         size = min(self.batch_size or data.rows, data.rows)
-        for _ in range(self.passes):
-            order = rng.permutation(data.rows) if size < data.rows else np.arange(data.rows)
+        shuffled = rng.permutation if size < data.rows else np.arange
+        orders = [shuffled(data.rows) for _ in range(self.passes)]
+        if not trainer.plain.sweep.told_of_epochs:
+            # A short pass takes longer to start than to run, so one runs on into the next.
+            orders = [np.concatenate(orders)]
+        for order in orders:
             trainer.move(row=0, loss=0.0)
             for _ in trainer.chunks(Window(0, data, order, size, data.rows * self.passes)):
                 pass
@@ -242,7 +246,8 @@ def bag(
             lower loss on its fold. `fit` ends once all have. None never stops.
         batch_size: Have each copy cut the bag's batch into shuffled steps of this many rows.
             It is quickest to set this, and to give `fit` all the rows as one batch.
-        passes: How many times each copy goes through each batch.
+        passes: How many times each copy goes through each batch. A step may span two passes,
+            unless a part needs to be told where they end.
         name: The part's name.
 
     Returns:

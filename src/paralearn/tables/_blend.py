@@ -116,9 +116,9 @@ class _Members:
 
     def _plan(self, steps: int, passes: int, step: float, optimizer: Any) -> tuple[Backprop, int]:
         """A rule for at least so many steps and passes in all, and the passes in each epoch."""
-        per_pass = math.ceil(self.rows / self.batch_size)
+        per_pass = max(self.rows / self.batch_size, 1)
         passes = math.ceil(max(steps / per_pass, passes) / _EPOCHS)
-        total = self.epochs * passes * per_pass
+        total = self.epochs * math.ceil(passes * per_pass)
         return Backprop(Cosine(step, total, total // 50), self.error, optimizer=optimizer), passes
 
     def _bag(self, learner: Learner, passes: int, name: str) -> Learner:
