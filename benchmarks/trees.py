@@ -6,6 +6,7 @@ Times are the least of a few runs, after a small run that compiles the kernels. 
 same depth, rate, number of trees, and share of rows and columns, and every core.
 """
 
+import functools
 import sys
 import time
 import warnings
@@ -99,19 +100,17 @@ def letter():
     trees = plr.learners.trees
     network = dense(32, 64) >> activation("relu", plr.R(64)) >> dense(64, 26)
     alone = trees(16, 26, error="softmax")
-    cases = [(f"Trees alone, batches of {size:,}", alone, size) for size in (32, 256, 4096)]
+    cases = [(f"Trees alone, batches of {size:,}", alone, size) for size in (256, 4096)]
     for step in (0.001, 0.01):
         whole = trees(16, 32) >> plr.Backprop(step, "softmax", optimizer="adam")(network)
         cases.append((f"Trees `>>` network, Adam at {step}, batches of 256", whole, 256))
-    print("| Model | Test accuracy after 20 epochs | After 40 |\n| --- | --- | --- |")
+    print("| Model | Test accuracy | Seconds |\n| --- | --- | --- |")
     for label, learner, size in cases:
-        model, cells = plr.Model(learner), []
-        for _ in range(2):
-            found = model.fit(x, y, epochs=20, batch_size=size).predict(x_test)
-            cells.append(f"{np.mean(found.argmax(1) == y_test):.1%}")
-        print(f"| {label} | {' | '.join(cells)} |", flush=True)
-    peer = LGBMClassifier(verbose=-1, n_jobs=1).fit(x, y).score(x_test, y_test)
-    print(f"| LightGBM's defaults | {peer:.1%} | |")
+        took, model = timed(functools.partial(plr.Model(learner).fit, x, y, 30, size), 1)
+        accuracy = np.mean(model.predict(x_test).argmax(1) == y_test)
+        print(f"| {label} | {accuracy:.1%} | {took:.1f} |", flush=True)
+    took, peer = timed(lambda: LGBMClassifier(verbose=-1).fit(x, y), 1)
+    print(f"| LightGBM's defaults | {peer.score(x_test, y_test):.1%} | {took:.1f} |")
 
 
 def stream():

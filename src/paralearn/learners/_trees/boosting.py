@@ -1,10 +1,12 @@
 """Further trees, each a Newton step towards what some rows were asked for."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from ...errors import Quadratic
@@ -26,6 +28,17 @@ def _on_logits(error: Error) -> bool:
     """Whether outputs stand for probabilities through a sigmoid or a softmax."""
     chances = error.probabilities(np.zeros((1, 2)))
     return chances is not None and bool(np.all(np.asarray(chances) == 0.5))
+
+
+@functools.lru_cache(maxsize=64)
+def _method(error: Error, name: str, m: int) -> Callable[..., Any]:
+    """One of an error's functions, compiled if it is JAX's: tracing it takes longer than a tree."""
+    function, probe = getattr(error, name), np.full((1, m), 0.5)
+    if isinstance(function(probe, probe), jax.Array):
+        with contextlib.suppress(jax.errors.JAXTypeError):  # It also uses NumPy, or branches.
+            jax.eval_shape(function, probe, probe)
+            return jax.jit(function)
+    return function
 
 
 class Plan(NamedTuple):
@@ -54,8 +67,12 @@ class Targets:
         return np.average(values, axis=0, weights=self.weights)
 
     def losses(self, outputs: np.ndarray) -> np.ndarray:
-        losses = self.error.value(np.asfortranarray(outputs), np.asfortranarray(self.wanted))
-        return self.weigh(np.asarray(losses, np.float64))
+        return self.weigh(self._measure("value", outputs))
+
+    def _measure(self, name: str, outputs: np.ndarray) -> np.ndarray:
+        # NumPy sums along short rows slowly, unless they are laid out by columns.
+        pair = np.asfortranarray(outputs), np.asfortranarray(self.wanted)
+        return np.asarray(_method(self.error, name, outputs.shape[1])(*pair), np.float64)
 
     def stats(self, outputs: np.ndarray) -> np.ndarray:
         """Each row's slopes, and then its curvatures, in units of a typical row's curvature."""
@@ -64,13 +81,11 @@ class Targets:
         if error == QUADRATIC:
             stats[:, :m], stats[:, m:] = outputs - self.wanted, 1
             return self.weigh(stats)
-        # NumPy sums along short rows slowly, unless they are laid out by columns.
-        outputs, wanted = np.asfortranarray(outputs), np.asfortranarray(self.wanted)
-        slopes = np.asarray(error.slope(outputs, wanted), np.float64)
-        curves = np.abs(np.asarray(error.curvature(outputs, wanted), np.float64))
+        slopes = self._measure("slope", outputs)
+        curves = np.abs(self._measure("curvature", outputs))
         if error.no_inverse:
             # Where it is straight, take the parabola that has its lowest point at the label.
-            gaps = np.abs(outputs - wanted)
+            gaps = np.abs(outputs - self.wanted)
             reach = np.maximum(gaps, self.mean(np.sqrt(gaps)) ** 2)
             curves = np.where(curves > 0, curves, np.abs(slopes) / np.where(reach > 0, reach, 1))
         if error.takes_classes and m > 1:
