@@ -5,6 +5,7 @@ from pathlib import Path
 
 import _satellite
 import assignment
+import decisions
 import drift
 import numpy as np
 import pytest
@@ -70,3 +71,9 @@ def test_assignment():
     results = assignment.run(count=500, epochs=6)
     whole, alone, _ = results.values()
     assert whole > max(0.4, 3 * alone)
+
+
+@pytest.mark.slow
+def test_trees_improve_on_every_linear_model_of_the_shortest_path():
+    *linear, whole = decisions.run(seed=103).values()
+    assert whole < min(linear)
