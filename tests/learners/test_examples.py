@@ -75,5 +75,5 @@ def test_assignment():
 
 @pytest.mark.slow
 def test_trees_improve_on_every_linear_model_of_the_shortest_path():
-    *linear, whole = decisions.run(seed=103).values()
+    *linear, whole = decisions.run().values()
     assert whole < min(linear)
