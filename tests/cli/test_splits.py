@@ -79,3 +79,8 @@ def test_a_column_that_varies_only_in_held_out_rows_is_left_out():
     marked = np.isin(np.arange(200), read(TABLE).rows.test)
     data = read(TABLE.with_columns(late=marked * 1.5))
     assert "late" not in data.x.columns and "same in every training row: 'late'" in data.notes[-1]
+
+
+def test_a_table_of_little_but_copies_is_split_and_says_so():
+    data = read(pl.concat([TABLE[:4].with_columns(y=pl.Series(["up", "down"] * 2))] * 20))
+    assert len(data.rows.test) == 16 and any("are not new" in note for note in data.notes)

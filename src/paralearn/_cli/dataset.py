@@ -81,6 +81,10 @@ def training_set(
         _check_classes(where, y)
     data = _usable(path, data, roles, recipe, by)
     originals = units = copies(data.frame)
+    classes = len(y.keys) if isinstance(y, Labels) else 1
+    if len(np.unique(units)) < min(len(units), classes + limits.FEWEST_ROWS):
+        originals = units = np.arange(len(units))
+        notes.append("Too few rows differ to keep copies together, so the test rows are not new.")
     if count := len(units) - len(np.unique(units)):
         notes.append(
             f"Found {counted(count, 'copy', 'copies')} of other rows. "
