@@ -48,4 +48,5 @@ def activation_name(function: Any) -> str:
 
 def as_activation(function: str | Callable[[Array], Array]) -> Callable[[Array], Array]:
     """σ on arrays, from its name or from a function of one number."""
-    return ACTIVATIONS[function] if isinstance(function, str) else jnp.vectorize(function)
+    sigma: Any = ACTIVATIONS[function] if isinstance(function, str) else jnp.vectorize(function)
+    return sigma

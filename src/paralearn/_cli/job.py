@@ -36,8 +36,14 @@ class Job:
         self._rows, self._weights = data.merged() if self._blended else (rows, data.weighing(rows))
         self._encoder = None if data.pixels else encoding.encoder(data, self._rows, recipe)
         shape = data.x.shape[1:] if self._encoder is None else (self._encoder.cod.size,)
-        own = {"inputs": data.inputs, "pixels": data.pixels, "target": data.target, "shape": shape}
-        self._card = Card(version=2, **own, **fields)
+        self._card = Card(
+            version=2,
+            inputs=data.inputs,
+            pixels=data.pixels,
+            target=data.target,
+            shape=shape,
+            **fields,
+        )
         self._metadata: dict[str, Any] = {KEY: self._card.model_dump()}
         self._learner = self._inner()
         if self._encoder is not None:

@@ -125,7 +125,7 @@ def _same(a: Any, b: Any) -> bool:
 
 def shifts_freely(error: Error, size: int = 1) -> bool:
     """Whether an error on `R(size)` depends only on the difference between output and target."""
-    x, y = (np.tile(np.float32([[a], [b]]), size) for a, b in ((0.25, 0.5), (0.5, 0.25)))
+    x, y = (np.tile(np.array([[a], [b]], np.float32), size) for a, b in ((0.25, 0.5), (0.5, 0.25)))
     return bool(np.allclose(error.slope(x, y), error.slope(x + 0.25, y + 0.25), atol=1e-4))
 
 

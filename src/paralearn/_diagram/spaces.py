@@ -164,7 +164,7 @@ class Wire(Space, Settings):
         def merge(x: Array, *asked: Array) -> Array:
             xp, new, agree = namespace(x, *asked), x, True
             for b in asked:
-                agree = agree & ((b == x) | (new == x) | (b == new))
+                agree = xp.logical_and(agree, (b == x) | (new == x) | (b == new))
                 new = xp.where(b == x, new, b)
             return xp.where(agree, new, x)  # type: ignore[no-any-return]
 

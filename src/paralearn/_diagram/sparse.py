@@ -255,7 +255,7 @@ class Sparse(Wire):
         if good.all():
             return None
         at = int(np.argmin(good))
-        where = place((np.searchsorted(starts, at, "right") - 1, slots[at]))
+        where = place((int(np.searchsorted(starts, at, "right")) - 1, slots[at]))
         large = f"infinity (or a number too large for {values.dtype})"
         return f"{'NaN' if np.isnan(values[at]) else large} at {where}"
 

@@ -227,7 +227,7 @@ class Sweep:
         for node in self._last_regroups:
             # A stretch that is not an output asks for no change.
             asked = [
-                messages.pop(w, None) or Slope(np.zeros((batch.rows, wires[w].size), batch.dtype))
+                messages.pop(w, Slope(np.zeros((batch.rows, wires[w].size), batch.dtype)))
                 for w in node.outputs
             ]
             for w, message in zip(node.inputs, recut(asked, node.box.dom.wires), strict=True):

@@ -26,7 +26,7 @@ class Jitted:
         self._forget()
 
     def _forget(self) -> None:
-        function, traces = self._function, []
+        function, traces = self._function, list[Any]()
 
         def counted(*arguments: Any) -> Tree:  # JAX keeps programs as long as their function.
             traces.append(None)

@@ -173,6 +173,7 @@ class Estimator(BaseEstimator):
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         x, outputs = rows.x, rows.y.shape[1]
+        front: Learner
         if any(wire.by_name for wire in self._own_dom()):
             front = identity(self.learner.dom)
         elif isinstance(x, dict):
@@ -275,7 +276,7 @@ class Estimator(BaseEstimator):
                 best = min(model.history, key=lambda record: record["validation_loss"])["epoch"]
                 model = train(Model(model.learner, model.seed), ready(self._repeated(whole)), best)
             _shrink(model, constant, trust)
-        vars(self).update(kept, model_=model, scaler_=scaler, n_iter_=len(model.history))
+        self.__dict__.update(kept, model_=model, scaler_=scaler, n_iter_=len(model.history))
         self._names = kinds and list(kinds)
 
     def _repeated(self, rows: Rows) -> Rows:
@@ -296,7 +297,7 @@ class Estimator(BaseEstimator):
         else:  # A stream of single rows would otherwise fill the history.
             one = take(x, [0] if sparse.issparse(x) else 0)  # type: ignore[arg-type]
             model.learn_one(one, y[0], 1.0 if rows.weights is None else rows.weights[0])
-        vars(self).update(kept, model_=model, scaler_=scaler, n_iter_=passes + 1)
+        self.__dict__.update(kept, model_=model, scaler_=scaler, n_iter_=passes + 1)
         if fresh:
             self._names = kinds and list(kinds)
 

@@ -43,7 +43,8 @@ def _given(y: Any, **options: Any) -> np.ndarray:
 def _held(validation: Any) -> tuple[Any, Any, Any]:
     if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
         raise ValueError("validation must be a pair (X, y), or (X, y, sample_weight)")
-    return (*validation, None)[:3]
+    x, y, weights = (*validation, None)[:3]
+    return x, y, weights
 
 
 @pickled_as("Classifier")

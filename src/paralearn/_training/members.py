@@ -51,7 +51,7 @@ class Ensemble(Part):
     def losses(self, outputs: Batches, targets: Batches) -> np.ndarray:
         """Each row's error."""
         pairs = enumerate(zip(outputs, targets, strict=True))
-        return np.sum([self.error_on(i).value(x, y) for i, (x, y) in pairs], 0, np.float64)
+        return np.array([self.error_on(i).value(x, y) for i, (x, y) in pairs], float).sum(axis=0)
 
     def states(self, state: Any) -> Iterator[tuple[Graph, Params]]:
         """Each learner's graph with the parameter that it is training."""

@@ -410,9 +410,9 @@ class Model:
     def _contents(self) -> Contents:
         trainer, now = self._trainer, self._trainer.now
         position = replace(now.position, history=tuple(trainer.records[: now.epochs]))
-        states = self._whole(now.params()), None if now.best is None else self._whole(now.best)
-        about = position, self.metadata, self._translator.columns
-        return Contents(self._learner, self._seed, trainer.dtype, *states, *about)
+        best = None if now.best is None else self._whole(now.best)
+        states = trainer.dtype, self._whole(now.params()), best, position
+        return Contents(self._learner, self._seed, *states, self.metadata, self._translator.columns)
 
     def _fill(self, contents: Contents, backend: str, devices: Any = None) -> Self:
         self._learner, self._seed, dtype, params, best, position, self.metadata, columns = contents

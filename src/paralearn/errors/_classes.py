@@ -17,7 +17,7 @@ def _not_probabilities(name: str, y: Array) -> str | None:
     low, high = y.min(), y.max()
     if low >= -_SLACK and high <= 1 + _SLACK:
         return None
-    if low == -1 and (abs(y) == 1).all():
+    if low == -1 and (np.abs(y) == 1).all():
         return f"holds -1 and 1, but the {name} error needs 0 and 1; pass (Y + 1) / 2"
     return (
         f"holds {low if low < -_SLACK else high:g}, but the {name} error has no lower bound unless "

@@ -154,7 +154,7 @@ def _why_not_invertible(slopes: np.ndarray, defined: np.ndarray) -> str | None:
 def _bisect(error: Error, x: Array, slope: Array) -> Array:
     """Walk from y = x to where the monotone ∂e/∂x(x, -) crosses `slope`; NaN if it never does."""
     side = jnp.sign(error.slope(x, x) - slope)
-    nudge = 0.01 * jnp.maximum(abs(x), 0.1)
+    nudge = 0.01 * jnp.maximum(jnp.abs(x), 0.1)
     rise = error.slope(x, x + nudge) - error.slope(x, x)
     direction = -side * jnp.where(rise > 0, 1, -1)
 

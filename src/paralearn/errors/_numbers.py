@@ -86,7 +86,7 @@ class Huber(Error):
         return (x - y).clip(-self.delta, self.delta)
 
     def curvature(self, x: Array, y: Array) -> Array:
-        return self.delta / abs(x - y).clip(self.delta)
+        return self.delta / namespace(x, y).abs(x - y).clip(self.delta)
 
 
 @saveable("error.quantile")

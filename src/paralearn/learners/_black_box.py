@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import jax
 import numpy as np
 
-from ..optimizers import Optax, Optimizer, StepSize, as_optimizer, as_step
+from ..optimizers import Optimizer, StepSize, as_optimizer, as_step
 from ..protocol import (
     Array,
     Batch,
@@ -232,7 +232,7 @@ class Evolving(BlackBox):
 
     @functools.cached_property
     def _descend(self) -> Callable[..., tuple[Array, Tree]]:
-        return jax.jit(lambda *arguments: self.optimizer.update(*arguments, self.step))
+        return jax.jit(lambda g, own, weights: self.optimizer.update(g, own, weights, self.step))
 
     def export(self, state: State) -> Any:
         state = self.upgrade(state)
@@ -339,7 +339,7 @@ def black_box(
         if needed <= (2 * MOST_PAIRS if pairs is None else budget):
             calls = max(needed, budget)
     optimizer = as_optimizer("adam" if optimizer is None else optimizer)
-    if step is None and not isinstance(optimizer, Optax):
+    if step is None and optimizer.usual_step is not None:
         step = USUAL_STEP
     own = {
         "start": start,

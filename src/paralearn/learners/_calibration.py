@@ -74,7 +74,9 @@ def calibrate(
         ):
             slopes.append(np.asarray(error.slope(x, y)))
             bends.append(_curvature(error, x, y, slopes[-1]))
-        slope, bend = ((shares[:, None] * side_by_side(each)).ravel() for each in (slopes, bends))
+        slope, bend = (
+            (shares[:, None] * side_by_side(tuple(each))).ravel() for each in (slopes, bends)
+        )
         return slope, bend
 
     bounds = layout.low[free] / scales, layout.high[free] / scales

@@ -216,7 +216,7 @@ class Search:
             if point and self._score(point) < self._score(here):
                 foreseen = -(slope @ step + step @ curvature @ step / 2)
                 if start is not here:
-                    radius = max(radius, np.linalg.norm(point.position - here.position))
+                    radius = max(radius, float(np.linalg.norm(point.position - here.position)))
                 elif self._score(here) - self._score(point) > 0.5 * foreseen:
                     radius = max(radius, 2 * length)
                 here = start = point

@@ -15,12 +15,12 @@ def _modules(graph: Graph, params: Params) -> Iterator[tuple[str, Torch | Wrappe
             continue
         box, state = node.box, params[name]
         if isinstance(box, Gradient):
-            box, state = box.function, box.weights(state)
+            state, box = box.weights(state), box.function
         if isinstance(box, Torch | Wrapped):
             yield name, box, state
         elif isinstance(box, Nested):
-            for inner, *found in _modules(box.body.graph, state):
-                yield f"{name}/{inner}", *found
+            for inner, module, own in _modules(box.body.graph, state):
+                yield f"{name}/{inner}", module, own
 
 
 def to_module(model: Any, name: str | None = None) -> Any:
@@ -56,5 +56,5 @@ def to_module(model: Any, name: str | None = None) -> Any:
     if name not in found:
         given = "several modules" if name is None else f"no module named {name!r}"
         raise ValueError(f"this model has {given}; name one of {', '.join(map(repr, found))}")
-    box, state = found[name]
-    return box.trained(state)
+    module, state = found[name]
+    return module.trained(state)

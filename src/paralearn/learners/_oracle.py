@@ -86,7 +86,7 @@ class Oracle:
                 if len(self._known) * (decision.nbytes + 256) > MOST_BYTES:
                     self._known.clear()
                 found[i] = self._known[keys[i]] = decision.copy()
-        return np.reshape(found, problems.costs.shape)
+        return np.array(found).reshape(problems.costs.shape)
 
     def _on_rows(self, packed: Any) -> Any:
         batches = packed if isinstance(packed, tuple) else (packed,)

@@ -130,7 +130,7 @@ def sampled_messages(
     real = [i for i, wire in enumerate(dom) if isinstance(wire, R)]
     if not real or not feedback.wires:
         return messages
-    x, wires = side_by_side([inputs[i] for i in real]), [dom.wires[i] for i in real]
+    x, wires = side_by_side(tuple(inputs[i] for i in real)), [dom.wires[i] for i in real]
 
     def scored(nudges: np.ndarray) -> np.ndarray:
         """The scores on the two sides, of shape (2, pairs, rows), with NaN for a failure."""

@@ -154,7 +154,9 @@ class Estimator(Unchanging):
             trials.settle()
         if feedback.wants_update:
             x, requests = (np.array(a, np.float64) for a in (residual[0], feedback.requests[0]))
-            weights = np.ones(len(x)) if feedback.weights is None else np.float64(feedback.weights)
+            weights = (
+                np.ones(len(x)) if feedback.weights is None else np.array(feedback.weights, float)
+            )
             if (counted := weights > 0).any():
                 new.update(self._learn(state, x[counted], requests[counted], weights[counted]))
         return new, messages

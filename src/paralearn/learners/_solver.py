@@ -166,7 +166,7 @@ class Solver(Unchanging):
         return Problems(costs, given, digests(given, len(costs)))
 
     def _rng(self, state: State, *salt: int) -> np.random.Generator | None:
-        return state and np.random.default_rng([state["seed"], state["steps"], *salt])
+        return np.random.default_rng([state["seed"], state["steps"], *salt]) if state else None
 
     def forward(self, state: State, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
         problems = self._problems(inputs)

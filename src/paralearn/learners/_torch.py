@@ -164,7 +164,10 @@ class Torch(Unchanging):
         tensors = _each(_to_torch, {**state["weights"], **state["buffers"]})
         dtype = next((w.dtype for w in floats(state["weights"])), batch.dtype)
         xs = [_to_torch(np.asarray(x, dtype if is_float(x) else np.int64)) for x in inputs]
-        for leaf in (*(x for x in xs if x.is_floating_point()), *map(tensors.get, self._trained)):
+        for leaf in (
+            *(x for x in xs if x.is_floating_point()),
+            *(tensors[k] for k in self._trained),
+        ):
             leaf.requires_grad_(keep)
         with torch.set_grad_enabled(keep):
             # Clones, because a layer may work in place.

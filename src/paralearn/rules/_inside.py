@@ -204,6 +204,6 @@ def _steer(function: Function, numbers: Tree, inputs: Batches, fixed: Tree) -> B
 
 
 _steer.defvjp(
-    lambda function, _, inputs, fixed: linearise(function, *fixed[:2], inputs, fixed[2]),
+    lambda function, _, inputs, fixed: linearise(function, fixed[0], fixed[1], inputs, fixed[2]),
     lambda function, pullback, slopes: (*pullback(slopes), None),
 )

@@ -174,7 +174,7 @@ def _without_ends(graph: Graph) -> tuple[Graph, list[int], list[Node]]:
     An error spans a wire as its producer declared it, so the joins must come after the part.
     """
     editor = Editor(graph)
-    ends, after = {w: w for w in graph.outputs}, []
+    ends, after = {w: w for w in graph.outputs}, list[Any]()
     for i, node in reversed(list(enumerate(graph.nodes))):
         if node.box.is_penalty:
             editor.wires.append(R(1))

@@ -227,7 +227,7 @@ class Ruled(Gradient):
     def seen(self, state: Tree, residual: Any, feedback: Feedback) -> dict[str, Any]:
         """The fields of a `Layer`."""
         inputs, batch = residual
-        size = self.step
+        size: Any = self.step
         if callable(size):
             count = (
                 state["optimizer"].get("count") if isinstance(state["optimizer"], dict) else None

@@ -135,7 +135,7 @@ class Arriving(Flank):
             raise ValueError(f"its input has infinity in the column {keys[bad]!r}")
         return out, {**state, "sums": sums} if weight else state
 
-    def _place(self, state: State, row: Any, weight: float) -> tuple[State, Any, Array, Array]:
+    def _place(self, state: State, row: Any, weight: float) -> tuple[State, Any, Any, Any]:
         """The state with any newcomers, and the keys, slots and values of a row's known entries."""
         entries = _entries(row)
         if weight and not state["full"] and not entries.keys() <= state["slots"].keys():

@@ -79,7 +79,7 @@ def network(widths: Sequence[int], activation: str, dropout: float = 0.0) -> Par
     for n, m in itertools.pairwise(widths[:-1]):
         layers += [para.dense(n, m), para.activation(activation, R(m))]
         layers += [para.dropout(R(m), dropout)] if dropout else []
-    layers.append(para.dense(*widths[-2:], init="zeros", name="output"))
+    layers.append(para.dense(widths[-2], widths[-1], init="zeros", name="output"))
     return functools.reduce(operator.rshift, layers)
 
 
@@ -87,7 +87,7 @@ def _leading_numbers(encoder: Learner, table: Table) -> np.ndarray:
     """What the encoder's first parts make of these rows, as far as that is measured quantities."""
     pieces = []
     for box in encoder.parts.values():
-        if not isinstance(box, Numbers | Means) or box.dom.kind == "vector":
+        if not isinstance(box, Numbers | Means) or getattr(box.dom, "kind", None) == "vector":
             break
         values = box.dom.batch(table, np.float32)
         values = values[:: 1 + len(values) // 20_000]

@@ -93,5 +93,5 @@ def together() -> Any:
         rest = ctypes.CDLL(None).sched_yield
     form = flatten((_INTEGERS, _INTEGERS, 0, 0, _INTEGERS, 0, 0), [])
     function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address_of(_together, form))
-    address = ctypes.cast(rest, ctypes.c_void_p).value
+    address = ctypes.cast(rest, ctypes.c_void_p).value or 0
     return lambda *cells: function((ctypes.c_int64 * 7)(*cells, address))

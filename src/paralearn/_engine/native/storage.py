@@ -57,7 +57,7 @@ class Storage:
                 self.size += gap * (1 + len(_moments(placed)))
 
     def pack(self, params: Params) -> State:
-        memory, rest, fixed = aligned(self.size, self.dtype), {}, {}
+        memory, rest, fixed = aligned(self.size, self.dtype), {}, dict[str, Any]()
         for key, placed in self.owners.items():
             state = params[key]
             if arrays := self.arrays[key]:

@@ -169,7 +169,8 @@ class Segments:
                 and not all_finite(_only(made, segment.to_host))
                 and all_finite(own[1])
             ):
-                CheckedSweep(self._graph).forward(segment.nodes, *to_host(own), batch, keep=False)
+                states, given = to_host(own)
+                CheckedSweep(self._graph).forward(segment.nodes, states, given, batch, keep=False)
             values.update(made)
             residuals.append(kept)
         return values, residuals

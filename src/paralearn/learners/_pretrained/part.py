@@ -111,7 +111,7 @@ class Encoder(Unchanging):
         with torch.set_grad_enabled(learning):
             for start in range(0, len(order), _ROWS_AT_ONCE):
                 rows = order[start : start + _ROWS_AT_ONCE]
-                found[rows] = self.features(values[rows], tensors)
+                found[rows] = self.features(list(values[rows]), tensors)
             return found[firsts], tensors
 
     def implement(self, state: State, inputs: Batches, batch: Batch) -> Batches:

@@ -88,7 +88,7 @@ class Trees(Unchanging):
 
     def forward(self, state: State, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
         x = inputs[0] if inputs[0].dtype == np.float32 else inputs[0].clip(-_LARGEST, _LARGEST)
-        x = np.require(x, np.float32, "CW")
+        x = np.require(x, np.float32, ["C", "W"])
         outputs = kept.outputs(state["forest"], x, batch)
         return (outputs,), (x, outputs, batch)
 

@@ -27,7 +27,7 @@ class Variable(Value):
     def set(self, new: Any) -> None:
         write(f"store {alike(self, new)[1]}, ptr {self._name}")
 
-    def __iadd__(self, more: Any) -> Self:
+    def __iadd__(self, more: Any) -> Self:  # type: ignore[misc]
         self.set(self + more)
         return self
 

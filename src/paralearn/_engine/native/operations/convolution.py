@@ -115,8 +115,8 @@ class Convolve(Operation):
         back = work.buffer(n, math.prod(self.extent))
         points = work.constant(offsets(shape, self.extent, 1, self.low + reach))
         a = Grid(canvas, points, work.constant(self._taps(shape, -1)), back.lines, count * m)
-        to, b = Written(back.first_line), Lines(turned, stride, 0, 0)
-        _singly(work, multiply(to, back.stride, a, b, n, work.dtype))
+        into, b = Written(back.first_line), Lines(turned, stride, 0, 0)
+        _singly(work, multiply(into, back.stride, a, b, n, work.dtype))
         return back
 
 

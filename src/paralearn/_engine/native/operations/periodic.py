@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ....tables._features import Periodic
+from ....tables import Periodic
 from .. import moves
 from ..buffers import Buffer, Lines
 from ..forms import Lined
