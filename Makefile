@@ -16,8 +16,14 @@ test: lint
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --strict
 
-bench: $(VENV)/.dev
-	@$(BIN)/python benchmarks/run.py $(ONLY)
+SCRIPTS := tables streams trees decisions black_boxes graphs slots starts
+
+# ONLY names some of SCRIPTS, or of the benchmarks in run.py.
+bench: $(VENV)/.bench
+	@$(if $(ONLY),$(if $(filter-out $(SCRIPTS),$(ONLY)),,true ||)) \
+		$(BIN)/python benchmarks/run.py $(filter-out $(SCRIPTS),$(ONLY))
+	@for name in $(if $(ONLY),$(filter $(SCRIPTS),$(ONLY)),$(SCRIPTS)); do \
+		$(BIN)/python benchmarks/$$name.py || exit; done
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -39,3 +45,9 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.core
+
+# Only ISLP's data is read, so its many dependencies are left out.
+$(VENV)/.bench: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m pip install --quiet --no-deps ISLP
+	touch $@

@@ -263,3 +263,12 @@ def test_check_passes_a_solver_only_in_its_own_sense(method):
 def test_a_bad_argument_is_named(settings, message):
     with pytest.raises((TypeError, ValueError), match=message):
         solver(abs, **{"space": R(2)} | settings)
+
+
+def test_regret_is_in_the_costs_that_the_solver_is_allowed():
+    def cheapest(costs):
+        return np.eye(3)[costs.argmin(axis=1)]
+
+    model = plr.Model(plr.learners.solver(cheapest, plr.R(3), method="spo+", least=0))
+    assert model.loss([[2, 1, 3]], [[-1, -5, 9]]) == 0
+    assert model.loss([[2, 3, 1]], [[-1, -5, 9]]) == 9

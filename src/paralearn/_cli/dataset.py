@@ -80,7 +80,8 @@ def training_set(
     if isinstance(y, Labels):
         _check_classes(where, y)
     data = _usable(path, data, roles, recipe, by)
-    originals = units = copies(data.frame)
+    free = tuple(f.name for f in data.reading.fields if f.kind in ("text", "image", "vector"))
+    originals = units = copies(data.frame, free)
     classes = len(y.keys) if isinstance(y, Labels) else 1
     if len(np.unique(units)) < min(len(units), classes + limits.FEWEST_ROWS):
         originals = units = np.arange(len(units))

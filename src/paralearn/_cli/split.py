@@ -18,7 +18,7 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-def copies(frame: pl.DataFrame) -> np.ndarray:
+def copies(frame: pl.DataFrame, free: tuple[str, ...] = ()) -> np.ndarray:
     """For each row, the first row that it is a copy of, or itself.
 
     Where the columns have few values, as with a passenger's sex and class, equal rows are to be
@@ -34,6 +34,8 @@ def copies(frame: pl.DataFrame) -> np.ndarray:
         (pl.len().over(name) / len(cells)).log().alias(name) for name in cells.columns
     )
     expected = len(cells) * np.exp(shares.sum_horizontal().to_numpy())
+    for name in free:  # Equal prose, pictures or vectors are no coincidence.
+        expected[frame[name].is_not_null().to_numpy()] = 0
     return np.where(count[places] > 10 * expected, first[places], np.arange(len(frame)))
 
 

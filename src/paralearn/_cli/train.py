@@ -35,6 +35,8 @@ def run(
         raise Refusal(f"--test-size must be between 0 and 1; got {roles.test_size}")
     if roles.size > limits.IMAGE_SIDE:
         raise Refusal(f"--size is past the limit of {limits.IMAGE_SIDE:,}")
+    if balance and sampling.weight:
+        raise Refusal("--balance does not go with --weight-column. Put the balance in the weights")
     with sole_writer(out):
         terminal.status(f"Reading {path} ...")
         data = training_set(path, form, roles, recipe, sampling)

@@ -113,7 +113,8 @@ class Estimator(BaseEstimator):
         dom, kinds = self._own_dom(), {}
         if hasattr(X, "columns") and all(X.shape):
             kinds = tables.kinds_of(X)
-            if any(wire.by_name for wire in dom) or set(kinds.values()) != {"number"}:
+            lasts = any(np.asarray(X[name][:1]).dtype.kind == "m" for name in X.columns)
+            if lasts or any(wire.by_name for wire in dom) or set(kinds.values()) != {"number"}:
                 validate_data(self, X, skip_check_array=True)
                 return self._read_as(X, list(kinds), False), kinds
         x = self._numbers(X, reset=True)
@@ -229,6 +230,8 @@ class Estimator(BaseEstimator):
         if self.validation_fraction is not None:
             return int(rows * real_number(self.validation_fraction, "validation_fraction", below=1))
         held = 0 if self._is_blend() else min(int(share * rows), max(rows // 10, 300))
+        if self.learner is None and rows >= 5 * _FEWEST_HELD_OUT:
+            held = max(held, _FEWEST_HELD_OUT)
         return held if held >= _FEWEST_HELD_OUT else 0
 
     def _targets(self, model: Model, rows: Rows, fresh: bool) -> tuple[Any, dict[str, Any]]:
@@ -282,7 +285,8 @@ class Estimator(BaseEstimator):
     def _repeated(self, rows: Rows) -> Rows:
         # Repeated rows train more quickly than weighted ones, but a bag's folds must not share any.
         count = len(rows.y)
-        return rows.repeated(1.1 * count if self._is_blend() else max(2 * count, 100_000))
+        folded = self._is_blend() or isinstance(rows.x, dict)  # Means of categories have folds too.
+        return rows.repeated(1.1 * count if folded else max(2 * count, 100_000))
 
     def _partial_fit(self, rows: Rows, kinds: Any, error: str) -> None:
         if fresh := not self.__sklearn_is_fitted__():

@@ -28,9 +28,11 @@ class Rows(NamedTuple):
         """
         x, y = self.x, self.y
         if isinstance(x, dict):
-            cells = (
-                repr(row).encode() for row in zip(*(c.tolist() for c in x.values()), strict=True)
+            columns = (
+                [v.tolist() if isinstance(v, np.ndarray) else v for v in c.tolist()]
+                for c in x.values()
             )
+            cells = (repr(row).encode() for row in zip(*columns, strict=True))
         elif sparse.issparse(x):
             spans = (slice(*x.indptr[i : i + 2]) for i in range(len(y)))
             cells = (x.indices[s].astype(np.int64).tobytes() + x.data[s].tobytes() for s in spans)

@@ -77,7 +77,7 @@ def calibrate(
         slope, bend = (
             (shares[:, None] * side_by_side(tuple(each))).ravel() for each in (slopes, bends)
         )
-        return slope, bend
+        return np.asarray(slope), np.asarray(bend)
 
     bounds = layout.low[free] / scales, layout.high[free] / scales
     memory = Memory(**state["search"]) if state.get("search") else Memory.blank(len(scales))

@@ -48,7 +48,7 @@ def to_module(model: Any, name: str | None = None) -> Any:
     """
     if not isinstance(getattr(model, "learner", None), Learner):
         raise TypeError(f"to_module takes a Model; got {model!r}")
-    found = {own: rest for own, *rest in _modules(model.learner.graph, model.params)}
+    found = {own: (box, p) for own, box, p in _modules(model.learner.graph, model.params)}
     if not found:
         raise ValueError("this model has no part from from_torch, from_equinox or from_flax")
     if name is None and len(found) == 1:

@@ -179,6 +179,7 @@ class Solver(Unchanging):
         problems = self._problems(inputs)
         decisions, wanted = side_by_side(outputs), side_by_side(labels)
         if self.labels == "costs":
+            wanted = self.oracle.allowed(np.asarray(wanted))
             truth = problems._replace(costs=wanted)
             best = self.oracle.best(truth)
             self._watch.sense(truth, best, decisions)

@@ -15,6 +15,8 @@ import numpy as np
 _WHOLE = re.compile(r"\+?(-?[0-9]+)(?:[.,]00?)?")
 _PLAIN = str.maketrans("‘’“”–—−", "''\"\"---", "\0\u200b\ufeff")
 _NUMERIC_DATE = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-](\d{4})\b(.*)")
+#: Thai, Japanese and Chinese put no spaces between words, so each character counts as one.
+UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]"
 _EPOCH = datetime.datetime(1970, 1, 1)
 _DAY = datetime.timedelta(days=1)
 
@@ -103,6 +105,8 @@ def places(texts: np.ndarray, known: Sequence[str], keep_case: bool = False) -> 
     exact, cells = {key: i for i, key in enumerate(known)}, texts.tolist()
     if others := set(cells) - exact.keys():
         loose = {folded(key, keep_case): i for key, i in reversed(exact.items())}
+        # A dataframe drops the zeros in front of a code.
+        loose = {k.lstrip("0") or "0": i for k, i in loose.items() if k.isdecimal()} | loose
         exact |= {text: loose.get(folded(text, keep_case), -1) for text in others}
     return np.fromiter(map(exact.__getitem__, cells), np.intp, len(cells))
 
@@ -199,7 +203,8 @@ def kind_of(column: Any) -> str:
         return "vector"
     if array.dtype.kind in "biufmM":
         return "date" if array.dtype.kind == "M" else "number"
-    cells = [cell for cell in array[:: 1 + len(array) // 2000] if not is_missing(cell)]
+    cells = [cell for cell in array if not is_missing(cell)]
+    cells = cells[:: 1 + len(cells) // 2000]
     for kind, types in (
         ("number", numbers.Number | np.bool_ | datetime.timedelta),
         ("date", datetime.date | np.datetime64),
@@ -210,5 +215,6 @@ def kind_of(column: Any) -> str:
     texts = [text for text in map(spelled, cells) if text]
     if texts and all(re.match(r"\d{4}-\d\d-\d\d($|[T ]\d\d:\d\d)", text) for text in texts):
         return "date"
-    wordy = sum(len(text.split()) for text in texts) >= 2.5 * len(texts)
+    words = sum(len(text.split()) + len(re.findall(UNSPACED, text)) / 2 for text in texts)
+    wordy = words >= 2.5 * len(texts)
     return "text" if wordy and len(set(texts)) > max(20, 0.3 * len(texts)) else "category"

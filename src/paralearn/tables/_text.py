@@ -9,9 +9,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from ..protocol import Batch, Learner, R, Sparse, Tree, Whole, saveable, whole_number
+from ._cells import UNSPACED
 from ._wires import Columns, Encoder, Fixed, Table, check_kind, read
 
-_TOKEN = re.compile(r"\w+|[^\w\s]")
+_TOKEN = re.compile(rf"{UNSPACED}|(?:(?!{UNSPACED})\w)+|[^\w\s]")
 _GROUP = 4
 # A hash's last two bits say whether it is of a word, a pair or a group. A word has several groups,
 # which would otherwise drown it.

@@ -90,7 +90,8 @@ def training_table(table: Table, form: Format, roles: Roles) -> TableData:
         kind = kind_of(column, form.missing)
         others.add(replace(column, name=name), kind if kind.readings else Kind("category"), False)
     frames = pl.DataFrame(features.columns), pl.DataFrame(others.columns)
-    return TableData(frames[0], target.name, y, frames[1], reading, notes, others.fields)
+    own = [f.model_copy(update={"name": c.name}) for f, c in zip(others.fields, aside, strict=True)]
+    return TableData(frames[0], target.name, y, frames[1], reading, notes, own)
 
 
 def _places(table: Table, target: str, roles: Roles) -> tuple[int, list[int], dict[int, str]]:
