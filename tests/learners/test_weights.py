@@ -87,6 +87,7 @@ def compare(f, y):
 FRONT = L(dense(3, 3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", HONOUR)
 def test_whole_weights_equal_repeated_rows_for_a_part_and_the_one_in_front(kind):
     compare(FRONT >> HONOUR[kind](), Y)

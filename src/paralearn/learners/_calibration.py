@@ -49,7 +49,8 @@ def calibrate(
     """The parameters and the search after one step. `run` gives the outputs at other parameters."""
     vector, free = layout.flat(state["weights"]).astype(np.float64), layout.free
     scales, ends = layout.scales[free], list(zip(feedback.errors, feedback.requests, strict=True))
-    shares = (np.ones(batch.rows) if feedback.weights is None else feedback.weights) / batch.rows
+    weights = np.ones(batch.rows) if feedback.weights is None else np.asarray(feedback.weights)
+    shares = weights / batch.rows
 
     def parameters(position: np.ndarray) -> np.ndarray:
         trial = vector.copy()

@@ -212,7 +212,7 @@ class Search:
             settling = memory.width and self._score(here) <= self.best.loss
             room = (1 if settling else 0.6) * (np.array([low, high]) - start.position)
             step = bounded_step(curvature, slope, radius, *room)
-            length, point = np.linalg.norm(step), self._visit(start.position + step)
+            length, point = float(np.linalg.norm(step)), self._visit(start.position + step)
             if point and self._score(point) < self._score(here):
                 foreseen = -(slope @ step + step @ curvature @ step / 2)
                 if start is not here:

@@ -78,7 +78,7 @@ class Oracle:
     def best(self, problems: Problems) -> np.ndarray:
         """`solve`, for problems that come back in every epoch."""
         keys = digests((problems.costs, problems.contexts), len(problems.costs)).tolist()
-        found = [self._known.get(key) for key in keys]
+        found: list[Any] = [self._known.get(key) for key in keys]
         new = np.array([i for i, decision in enumerate(found) if decision is None], int)
         decisions = self.solve(problems.take(new))
         with self._lock:

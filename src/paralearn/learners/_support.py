@@ -79,7 +79,7 @@ def flat(batch: np.ndarray) -> np.ndarray:
     return batch.reshape(len(batch), math.prod(batch.shape[1:]))
 
 
-def side_by_side(batches: Batches) -> np.ndarray:
+def side_by_side(batches: Sequence[Array]) -> np.ndarray:
     """One row of numbers for each row of several batches."""
     return np.hstack([flat(np.asarray(batch)) for batch in batches])
 
