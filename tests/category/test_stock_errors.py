@@ -102,10 +102,20 @@ def test_an_error_on_a_whole_wire(error):
     np.testing.assert_allclose(moved, [3 + 16 / 125, 4 - 12 / 125], rtol=1e-6)
 
 
-@pytest.mark.parametrize(("combine", "expected"), [(jnp.sum, 5), (jnp.mean, 2.5), (jnp.max, 4)])
-def test_a_function_that_combines_a_wire_itself_means_what_it_says(combine, expected):
-    error = errors.as_error(lambda x, y: combine((x - y) ** 2))
-    assert error.value(np.array([[1.0, 2.0]]), np.zeros((1, 2))).item() == expected
+@pytest.mark.parametrize(("combine", "whole"), [(jnp.mean, 2.5), (jnp.max, 4)])
+def test_a_function_that_could_be_on_numbers_or_on_a_wire_is_on_numbers_and_says_so(combine, whole):
+    def function(x, y):
+        return combine((x - y) ** 2)
+
+    x, y = np.array([[1.0, 2.0]]), np.zeros((1, 2))
+    with pytest.warns(UserWarning, match="each number and summed.*WholeError"):
+        assert errors.as_error(function).value(x, y).item() == 5
+    assert errors.WholeError(function).value(x, y).item() == whole
+
+
+def test_a_function_that_weighs_each_output_is_on_the_whole_wire():
+    error = errors.as_error(lambda x, y: jnp.sum(jnp.array([1.0, 0, 0, 0]) * (x - y) ** 2))
+    assert error.value(np.array([[1.0, 2, 3, 4]]), np.zeros((1, 4))).item() == 1
 
 
 @pytest.mark.parametrize(

@@ -113,3 +113,14 @@ def test_training_on_after_a_schedule_has_ended_says_so():
             more()
     with pytest.warns(UserWarning, match="schedule has ended"):
         plr.Model(model.learner).fit(X, X, epochs=5)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [plr.rules.DirectFeedback(0.1), plr.Backprop(optimizer=optax.contrib.schedule_free_sgd(0.3))],
+    ids=["with taps", "with other weights for predicting"],
+)
+def test_a_group_predicts_as_it_does_in_the_whole(rule):
+    model = plr.Model(rule(CODER)).fit(X, X, epochs=3)
+    code = model.part("encoder").predict(X)
+    np.testing.assert_allclose(model.part("decoder").predict(code), model.predict(X), atol=1e-5)

@@ -134,3 +134,10 @@ def test_a_new_backward_does_not_inherit_the_claim_to_honour_weights():
 
     with pytest.raises(ValueError, match="'dense': it cannot honour"):
         plr.Model(Rule()(para.dense(3, 2))).fit(X, Y, weights=COUNTS)
+
+
+def test_a_row_of_no_weight_cannot_overflow_a_step():
+    f = plr.Backprop(0.1, "poisson")(para.dense(1, 1))
+    models = [plr.Model(f, params=f.from_vector(np.float32([1, 0])), backend="xla") for _ in "ab"]
+    models[0].fit([[1], [500]], [2, 2], weights=[1, 0])
+    np.testing.assert_allclose(vector(models[0]), vector(models[1].fit([[1]], [2])), rtol=1e-6)

@@ -135,7 +135,10 @@ def weighted(batches: Tree, weights: Array | None) -> Tree:
         return batches
 
     def scale(x: Array) -> Array:
-        return x * weights.reshape(-1, *[1] * (x.ndim - 1)).astype(x.dtype) if is_float(x) else x
+        if not is_float(x):
+            return x
+        each = weights.reshape(-1, *[1] * (x.ndim - 1)).astype(x.dtype)
+        return namespace(x, each).where(each == 0, 0, x) * each  # Even infinity weighs nothing.
 
     return jax.tree.map(scale, batches)
 

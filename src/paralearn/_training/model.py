@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._base.arrays import map_leaves
 from .._base.registry import pickled_as
 from .._base.settings import whole_number
 from .._category.learn import Example, Learner
@@ -20,6 +21,7 @@ from .._engine.choice import explain
 from .._engine.explanation import Explanation
 from . import data as reading
 from . import saving
+from .apart import part_alone, uncoupled
 from .ends import Ends, Translator
 from .epochs import end_epoch, mean_loss, run_epoch, warn_if_stalled
 from .predicting import arrived_classes, arrived_probabilities, outputs_of
@@ -239,9 +241,9 @@ class Model:
 
         Its parts lose the group's name from theirs. An optimiser that couples parts starts afresh.
         """
-        learner, params = self._learner.part(name), self._whole(self._trainer.params())
+        learner, params = part_alone(self._learner, name), self._whole(self._trainer.params())
         states = {own: params[key] for own, key in self._keys_inside(name).items()}
-        states = parameters.start_couplings(learner.graph, states)
+        states = uncoupled(learner.graph, states)
         return Model(learner, self._seed, states, backend=self._trainer.backend)
 
     def successor(self, learner: Learner, params: Params) -> "Model":
@@ -285,6 +287,8 @@ class Model:
             for own, state in given.items():
                 old, box = params[keys[own]], graph.owners[keys[own]].box
                 partial = box.traceable and isinstance(old, dict) and isinstance(state, Mapping)
+                if partial and "weights" in state and "shift" in old:  # It was the old weights'.
+                    old = {**old, "shift": map_leaves(np.zeros_like, old["shift"])}
                 params[keys[own]] = new = {**old, **state} if partial else state
                 if parameters.count_non_finite(box, new) > parameters.count_non_finite(box, old):
                     raise ValueError(f"the new state of part {keys[own]!r} is not finite")
@@ -352,7 +356,7 @@ class Model:
         if (arrived := arrived_classes(self._trainer)) is not None:
             return arrived_probabilities(self._trainer, self._translator.inputs(X), len(arrived))
         inner, outputs = self._trainer.graph, self._inner_outputs(X)[0]
-        if len(outputs) == 1:
+        if len(outputs) == 1 and isinstance(outputs[0], np.ndarray):
             reader: Any = self._translator.ends_for(X).decoders[0] or inner.error_on(
                 inner.outputs[0]
             )

@@ -118,19 +118,19 @@ class WholeError(Error):
 
 
 def reduction(function: OfTwo) -> str:
-    """How a function combines the numbers on a wire: by their "sum", their "mean", or "whole"."""
+    """How a function combines the numbers on a wire: by "sum", "mean" or "max", or as a "whole"."""
     x, y = jnp.array([0.13, 0.52, 0.87]), jnp.array([0.6, 0.3, 0.1])
     try:
         together = function(x, y)
-    except Exception:  # It takes numbers alone, or `CustomError` will say what is wrong.
-        return "sum"
+    except Exception as error:  # It suits another length of wire, or takes numbers alone.
+        return "whole" if "broadcast" in str(error).lower() else "sum"
     if np.shape(together):
         return "sum"
     try:
         apart = _each(function, x, y)
     except Exception:
         return "whole"
-    ways = {"sum": apart.sum(), "mean": apart.mean()}
+    ways = {"sum": apart.sum(), "mean": apart.mean(), "max": apart.max()}
     alike = (way for way in ways if np.isclose(together, ways[way], rtol=1e-4, equal_nan=True))
     return next(alike, "whole")
 

@@ -1,6 +1,7 @@
 """Reading the arguments `error=` and `alpha=`."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias
@@ -95,7 +96,12 @@ def as_error(error: ErrorLike, alpha: Alpha = None) -> Error:
     elif callable(error):
         name, reduces = getattr(error, "__name__", "custom"), reduction(error)
         error = (WholeError if reduces == "whole" else CustomError)(error, name=name)
-        error = Scaled(error, "mean") if reduces == "mean" else error
+        if reduces in ("mean", "max"):  # It makes sense on two numbers too.
+            warnings.warn(
+                f"the error {name!r} is applied to each number and summed; to apply it to a whole "
+                "wire, pass errors.WholeError(function)",
+                stacklevel=3,
+            )
     if not isinstance(error, Error):
         raise ValueError(
             f"unknown error {error!r}; use one of {', '.join(STOCK)}, "

@@ -105,7 +105,7 @@ def factor(f: Para, seed: int = 0) -> tuple[Para, Para]:
     """Split f: A → B into its parameter, and a function that takes the parameter on a wire.
 
     Args:
-        f: Any Para.
+        f: Any Para. Its buffers stay as they start, and each row runs alone.
         seed: The constant starts at `f.init(seed)`.
 
     Returns:

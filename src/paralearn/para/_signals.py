@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, TypeVar, cast
 
-from ..protocol import CompositionError, Function, Para, Space, add, identity
+from ..protocol import CompositionError, Function, Para, R, Space, add, identity
 from ._arithmetic import Key, Pointwise, concatenate, sliced
 from ._steps import on_steps
 
@@ -153,7 +153,8 @@ class Signal:
                     f"cannot {name} {self.space} and {other.space}: their shapes differ, and "
                     "nothing is broadcast"
                 )
-            other = identity(self.space)(other)
+            whole = identity(R(self.space.size))  # So that the order of the two does not matter.
+            return whole(self)._binary(name, whole(other))
         if name == "add":
             return self._wirewise(lambda wire: cast(Function, add(wire).parts["add"]), other)
         return self._wirewise(lambda wire: Pointwise(name, wire), other)
