@@ -8,7 +8,7 @@ demo: $(VENV)/.core
 	$(BIN)/paralearn demo
 
 quick: lint
-	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow'
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow' tests
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist worksteal

@@ -1,6 +1,7 @@
 site_name: paralearn
 site_description: Learning algorithms that compose
-use_directory_urls: false # So that the site opens from a folder.
+use_directory_urls: false
+extra_css: [wide.css]
 exclude_docs: "*.py"
 validation:
   omitted_files: warn
@@ -14,7 +15,6 @@ theme:
 
 plugins:
   - search
-  - offline
   - mkdocstrings:
       handlers:
         python:

@@ -17,6 +17,7 @@ def idx(array):
     )
 
 
+@pytest.mark.slow
 def test_the_fashion_example_learns_from_a_named_folder(tmp_path):
     rng = np.random.default_rng(0)
     patterns = rng.integers(200, size=(10, 28, 28))

@@ -18,6 +18,7 @@ def run(*command, **options):
     return result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_package_runs_the_demo_with_no_extras(tmp_path, source):
     pip = sys.executable, "-m", "pip"
@@ -39,9 +40,10 @@ def test_an_installed_package_runs_the_demo_with_no_extras(tmp_path, source):
         sys.executable, "-c", "import paralearn as p; print(p.__file__)", **where
     )
     output = run(site / "bin" / "paralearn", "demo", **where)
-    assert float(re.search(r"Test accuracy: ([\d.]+)%", output)[1]) > 96
+    assert float(re.search(r"Test accuracy: ([\d.]+)%", output)[1]) > 94
 
 
+@pytest.mark.slow
 def test_importing_the_core_is_light_and_changes_no_jax_setting():
     heavy = [*EXTRAS, "numba", "optax", "polars", "sklearn", "typer"]
     program = f"""

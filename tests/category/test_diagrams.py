@@ -122,6 +122,7 @@ def test_a_frozen_part_passes_requests_but_does_not_learn():
         f.freeze("tail")
 
 
+@pytest.mark.slow
 def test_parts_tied_far_apart_step_once_by_the_summed_gradient(x64):
     tanh = para.activation("tanh", R(2))
     layer = para.dense(2, 2)
@@ -219,6 +220,7 @@ def test_a_part_that_returns_the_wrong_shape_is_named(traceable, what):
             call()
 
 
+@pytest.mark.slow
 def test_each_forward_function_runs_once_per_step():
     calls = []
 
@@ -273,12 +275,14 @@ def run_boxes(join, n):
     return f.to_vector(f.update(f.init(), a, a + 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("join", JOINS)
 def test_work_is_linear_in_the_number_of_boxes(join):
     small, large = (calls_made(functools.partial(run_boxes, join, n)) for n in (150, 1500))
     assert large < 10.5 * small
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("join", JOINS[:2])
 def test_a_hundred_thousand_boxes(join):
     f = functools.reduce(

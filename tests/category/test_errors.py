@@ -14,6 +14,7 @@ from paralearn import R, para
 F, G = arrows.dense(2, 3) >> arrows.sigmoid(3), arrows.dense(3, 2) >> arrows.sigmoid(2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("front", oracle.ERRORS)
 def test_an_input_error_is_inferred_from_the_part_in_front(x64, front):
     ours = plr.Backprop(0.1, front)(F.ours) >> plr.Backprop(0.3, "logistic")(G.ours)
@@ -97,6 +98,7 @@ def huber(x, y):
     return jnp.where(abs(x - y) < 1, (x - y) ** 2 / 2, abs(x - y) - 0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("error", "inverse"),
     [
@@ -115,6 +117,7 @@ def test_a_custom_inverse_is_given_or_found(x64, error, inverse):
     np.testing.assert_allclose(f.to_vector(f.update(p, a, b)), [3 - 0.1 * 0.7 * slope / 3])
 
 
+@pytest.mark.slow
 def test_an_error_with_no_inverse_trains_but_gives_no_request():
     rule = plr.Backprop(0.1, huber)
     f = rule(para.scale()) >> rule(para.scale())

@@ -49,6 +49,7 @@ def test_an_identity_leaves_no_trace_where_its_error_is_not_needed():
     assert_allclose(stepped(given), stepped(plr.Backprop(0.1)(DENSE)), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [plr.Backprop, plr.rules.DirectFeedback])
 @pytest.mark.parametrize("split", [False, True])
 def test_each_output_wire_may_have_its_own_error(rule, split):

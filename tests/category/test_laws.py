@@ -26,6 +26,7 @@ def assert_same(ours, twin):
     assert_agrees(twin.ours, twin.literal)
 
 
+@pytest.mark.slow
 @both
 @given(data=st.data())
 def test_identity(category, data):
@@ -34,6 +35,7 @@ def test_identity(category, data):
     assert_same(plr.identity(R(0)) @ f.ours @ plr.identity(R(0)), f)
 
 
+@pytest.mark.slow
 @both
 @given(data=st.data())
 def test_associativity(category, data):
@@ -57,6 +59,7 @@ def reordered(twin, blocks, order):
     )
 
 
+@pytest.mark.slow
 @both
 @given(data=st.data())
 def test_interchange(category, data):
@@ -91,6 +94,7 @@ def bimonoid_laws(mu, eta, delta, epsilon, one, none, cross):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", ["quadratic", "product"])
 @settings(max_examples=4)
 @given(n=st.integers(1, 2), seed=st.integers(0, 99))
@@ -130,6 +134,7 @@ def test_bimonoid(error, n, seed):
         assert_agrees(right, literal_left, seed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", ["quadratic", "product", "logistic"])
 @settings(max_examples=8)
 @given(pair=chains(paras, 2))
@@ -144,6 +149,7 @@ def test_backprop_is_a_monoidal_functor(error, pair):
     assert_agrees(rule(plr.identity(R(2))), oracle.identity(2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", ["binary_cross_entropy", "softmax"])
 @settings(max_examples=5)
 @given(pair=chains(paras, 2, depth=1))

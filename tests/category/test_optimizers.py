@@ -48,6 +48,7 @@ def train_torch(first, second, schedule=lambda step: 1):
     return weights, np.reshape(losses, (10, -1)).sum(axis=1) / 53
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "second"), [*((n, n) for n in TORCH), ("adam", "sgd")])
 def test_named_optimizers_agree_with_pytorch(x64, first, second):
     rules = (plr.Backprop(error="softmax", optimizer=name) for name in (first, second))
@@ -64,6 +65,7 @@ def test_scheduled_adam_agrees_with_pytorch_in_float32():
     np.testing.assert_allclose(f.to_vector(train(f, np.float32).params), weights, atol=3e-6)
 
 
+@pytest.mark.slow
 def test_an_optimizer_that_couples_acts_on_all_that_l_was_applied_to(x64):
     clip = optax.chain(optax.clip_by_global_norm(0.1), optax.sgd(0.1, momentum=0.5))
 
@@ -92,6 +94,7 @@ def test_an_optimizer_that_couples_acts_on_all_that_l_was_applied_to(x64):
         plr.Backprop(0.1, optimizer=clip)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("schedule", "sizes"),
     [
@@ -132,6 +135,7 @@ def test_an_optax_transformation_that_needs_more_than_a_gradient_is_refused(make
             plr.Backprop(optimizer=make())(f)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("f", [para.dense(4, 3), HIDDEN >> HEAD], ids=["alone", "coupled"])
 def test_a_schedule_free_optimizer_predicts_with_its_average(tmp_path, f):
     learner = plr.Backprop(error="softmax", optimizer=optax.contrib.schedule_free_sgd(1.0))(f)
@@ -147,6 +151,7 @@ def test_a_schedule_free_optimizer_predicts_with_its_average(tmp_path, f):
     assert abs(p["dense"]["W"] - weights[0]["W"]).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_training_on_after_an_optax_schedule_says_so():
     rise_and_fall = optax.warmup_cosine_decay_schedule(0, 0.1, 2, 4)
     f = plr.Backprop(error="softmax", optimizer=optax.sgd(rise_and_fall))(HIDDEN >> HEAD)

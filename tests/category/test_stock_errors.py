@@ -27,6 +27,7 @@ def torch_losses():
 SMOOTH = ["binary_cross_entropy", "logistic", "softmax", "cross_entropy", "poisson"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", [*SMOOTH, errors.Huber(0.3), errors.Quantile(0.8)], ids=str)
 def test_an_error_agrees_with_pytorch_in_numpy_and_in_jax(x64, given):
     torch, losses = torch_losses()
@@ -51,6 +52,7 @@ def test_the_softmax_of_many_short_rows():
     np.testing.assert_allclose(errors.Softmax().probabilities(x), expected)
 
 
+@pytest.mark.slow
 def test_classes_by_position_train_as_their_indicators_do():
     f = plr.Backprop(0.5, "cross_entropy")(para.conv(R(5, 2), 3, 1))
     x, classes = RNG.normal(size=(6, 5, 2)), RNG.integers(3, size=(6, 5))
@@ -74,6 +76,7 @@ def test_cross_entropy_on_a_sequence_skips_its_padding():
     assert model.loss(x, y) == pytest.approx(2 * np.log(4))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("error", "best"),
     [(errors.Quantile(0.9), 8.1), (errors.Huber(0.1), 4.5), (errors.Poisson(), np.log(4.5))],

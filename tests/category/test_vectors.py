@@ -51,6 +51,7 @@ def assert_matches(f, case, order=slice(None)):
     close(f.to_vector(trained.params).astype(float), np.array(case["update"])[order])
 
 
+@pytest.mark.slow
 @networks
 def test_whole_network(case):
     net = functools.reduce(operator.rshift, layers(case))
@@ -63,6 +64,7 @@ def test_layer_by_layer(case):
     assert_matches(functools.reduce(operator.rshift, learners), case)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES["generators"], ids=lambda c: f"{c['name']}, {c['error']}")
 def test_generator(case):
     assert_matches(functor(case)(GENERATORS[case["name"]]), case)

@@ -94,6 +94,7 @@ FAULTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("check", "words", "changes"), FAULTS)
 def test_a_planted_fault_is_the_only_failure(check, words, changes):
     report = plr.check(linear().named("front") >> linear(**changes) >> linear().named("back"))
@@ -127,6 +128,7 @@ def test_a_fault_that_a_blank_first_state_hides():
     assert found(plr.check(f)) == {("mine", "batches")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     "changes",
@@ -285,6 +287,7 @@ def test_random_numbers_baked_into_compiled_code():
     assert found(plr.check(f)) == {("learner", "randomness")}
 
 
+@pytest.mark.slow
 def test_gradient_ascent_and_a_wild_step_fail():
     assert found(plr.check(plr.Backprop(optimizer=optax.scale(0.1))(LAYER))) == {
         ("dense", "descent")

@@ -98,6 +98,7 @@ def test_a_rule_that_acts_on_each_weight_alone_is_a_functor():
     assert plr.is_functor(Halved(0.1), para.scale(), para.scale()).ok
 
 
+@pytest.mark.slow
 def test_clipping_by_global_norm_breaks_series_and_parallel_but_not_collapse():
     rule = plr.Backprop(optimizer=optax.chain(optax.clip_by_global_norm(0.1), optax.sgd(0.1)))
     report = plr.is_functor(rule, para.scale(), para.scale())

@@ -42,6 +42,7 @@ def disagreements(f, function):
     return [(a.tolist(), b.tolist()) for a, b, r in rows if any(r != by_definition(function, a, b))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("f", "function"),
     [
@@ -93,6 +94,7 @@ def test_one_row_sets_one_line_of_a_table():
     np.testing.assert_array_equal(f.update(f.init(), [1, 1, 0], expected[6])["lookup"], expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["sweep", "xla"])
 def test_the_rows_of_a_batch_vote_by_weight(backend):
     X, Y = np.array([0, 0, 0, 1, 1, 1]), np.array([1, 1, 0, 1, 0, 0])
@@ -174,6 +176,7 @@ def test_mistakes_are_named(call, message):
         call()
 
 
+@pytest.mark.slow
 def test_the_example():
     scores = circuit.run(seeds=range(3))
     assert np.mean(scores["circuit"]) >= 0.95 > np.mean(scores["circuit, untrained"])

@@ -183,6 +183,7 @@ def test_a_checkpoint_is_ignored_if_damaged_or_unwanted(paralearn, rings, monkey
     assert "Resuming" not in interrupt(paralearn, monkeypatch, f"{TRAIN} -o m --no-resume").stdout
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes(paralearn, rings):
     # The child waits after its first checkpoint, so that the kill cannot come too late.
     script = (
@@ -253,6 +254,7 @@ def broken(dom, cod):
 """
 
 
+@pytest.mark.slow
 def test_a_learner_of_ones_own(paralearn, rings, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     Path("own.py").write_text(OWN)
@@ -277,6 +279,7 @@ def test_each_rule_is_the_librarys(rule):
     assert type(learner.parts["output"].rule).__name__.lower() == rule.replace("-", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -146,6 +146,7 @@ SAVED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", SAVED)
 def test_every_way_of_saving_gives_the_clean_rows(way):
     clean, saved = read(text()), read(SAVED[way]())
@@ -329,6 +330,7 @@ def test_classification_is_told_from_regression(name, values, task, found):
     assert (None if isinstance(data.target, np.ndarray) else classes(data)) == found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "values", "kind"),
     [

@@ -58,6 +58,7 @@ def links_of(f):
     return {(starts[w], ends[w]) for w in starts}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(30))
 def test_any_diagram_can_be_read_back_from_its_picture(seed):
     f = tangle(seed)
@@ -139,6 +140,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_work_is_linear(shape):
     def work(n):

@@ -175,6 +175,7 @@ document.body.dataset.found = JSON.stringify({
 }</script>"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scheme", "colour"), [(1, "rgb(255, 255, 255)"), (0, "rgb(20, 24, 31)")])
 def test_chromium_shows_the_report_with_all_text_in_place(tmp_path, scheme, colour):
     browser = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -51,6 +51,7 @@ def test_small_networks_go_to_the_kernels_unless_the_default_device_is_not_the_c
     assert (explanation.backend, explanation.reason) == ("xla", "JAX's default device is a GPU")
 
 
+@pytest.mark.slow
 def test_a_model_continues_on_another_back_end(tmp_path):
     learner = plr.Backprop(0.01, optimizer="adam")(by_vectors(3, 2))
     X, Y = rows_for(learner, 6)
@@ -63,6 +64,7 @@ def test_a_model_continues_on_another_back_end(tmp_path):
     np.testing.assert_allclose(*vectors, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compose", [chain, tensor])
 def test_thousands_of_scalar_boxes_train_as_one(compose):
     learner = L(compose([para.scale()] * 2100))
@@ -84,6 +86,7 @@ def test_large_edge_lists_are_arguments_of_the_program(x64):
     assert model._trainer.now.runner._loop._run._large
 
 
+@pytest.mark.slow
 def test_rows_that_fill_several_buffers(x64, monkeypatch):
     monkeypatch.setattr("paralearn._engine.xla.loop._CHUNK_BYTES", 300)
     assert_like_sweep(NET.named("fresh"), rows=30)

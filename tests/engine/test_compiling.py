@@ -48,6 +48,7 @@ def test_a_function_of_ones_own_never_sees_padding(traced):
     assert traced == [30, 10]
 
 
+@pytest.mark.slow
 def test_padding_does_not_show_through_a_penalty_dropout_or_a_given_error(x64):
     fined = para.copy(R(2)) >> plr.identity(R(2)) @ para.penalty(R(2), 0.3)
     front = L(para.dense(2, 2) >> para.dropout(R(2), 0.3))

@@ -89,6 +89,7 @@ def check_against_xla(seed, dtype, tolerance):
     assert_close(*(model.loss(X, Y) for model in models), tolerance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_random_chains_train_in_float32_as_they_do_on_xla(seed):
     check_against_xla(seed, np.float32, 1e-4)

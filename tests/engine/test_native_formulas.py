@@ -28,6 +28,7 @@ def evaluate(formula, *inputs):
     return memory["0"][:count], memory["1"][:count]
 
 
+@pytest.mark.slow
 @precisions
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_activations_and_their_derivatives_over_all_floats(name, dtype):

@@ -95,6 +95,7 @@ def test_a_class_for_a_softmax_of_one_is_refused_by_the_short_cut_too(label):
         model.learn_one(GOOD, label)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 2])
 @pytest.mark.parametrize("fault", ["loss", "weights", "squashed"])
 def test_training_stops_on_the_same_step_as_the_sweep(fault, size):

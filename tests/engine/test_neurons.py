@@ -40,6 +40,7 @@ def merged_boxes(learner):
     return [getattr(node.box, "function", node.box) for node in graph.nodes]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "learner",
     [
@@ -59,6 +60,7 @@ def test_however_a_layer_is_wired_it_becomes_the_nnet_layer(learner):
     assert_like_sweep(learner, {"backend": "native"})
 
 
+@pytest.mark.slow
 def test_layers_keep_their_own_optimisers_and_frozen_parts():
     falling = plr.Backprop(lambda t: 0.1 / (1 + t), optimizer="momentum")
     learner = ADAM(by_vectors(3, 2)) >> L(by_vectors(2, 2)).freeze() >> falling(by_vectors(2, 2))
@@ -74,10 +76,10 @@ def test_sparse_layers_with_neurons_that_lack_edges_readers_biases_or_sigma():
     assert_like_sweep(learner)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
-        {"error": "softmax"},
         {"alpha": "mean"},
         {"error": "logistic", "alpha": lambda n: 1 / (n + 1)},
     ],
@@ -88,6 +90,14 @@ def test_an_error_still_spans_each_wire_as_its_producer_declared(settings):
     assert_like_sweep(learner)
 
 
+def test_a_softmax_still_spans_one_wire_of_all_the_neurons():
+    f = by_vectors(3, 2, sigma=None) >> para.activation("tanh", R(2))
+    learner = plr.Backprop(0.1, "softmax")(f) >> plr.identity(ONE @ ONE)
+    assert DENSE in hows(learner)
+    assert_like_sweep(learner)
+
+
+@pytest.mark.slow
 def test_outputs_may_read_different_errors():
     cells = L(neuron(3)) @ plr.Backprop(0.1, "logistic")(neuron(3))
     learner = L(para.copy(R(3))) >> cells
@@ -95,11 +105,13 @@ def test_outputs_may_read_different_errors():
     assert_like_sweep(learner)
 
 
+@pytest.mark.slow
 def test_a_given_input_error_that_is_read_is_kept():
     given = plr.Backprop(0.1, input_error="product")
     assert_like_sweep(L(by_vectors(3, 2)) >> given(by_scalars(2, 2)))
 
 
+@pytest.mark.slow
 def test_neurons_between_other_parts():
     shrink = plr.Learner(
         R(2), R(2), implement=lambda p, a: a / 2, request=lambda p, a, b: 2 * b, name="host"
@@ -112,6 +124,7 @@ def test_neurons_between_other_parts():
     assert_like_sweep(learner)
 
 
+@pytest.mark.slow
 def test_skips_ties_bare_wires_and_mixed_neurons_become_a_circuit():
     cells = [([0, 1], "tanh", True), ([0, 2], jnp.cos, False), ([1, 1, 2, 3], "relu", True)]
     first = by_edges(2, cells, [4, 0, 3, 3]).tie("scale", "scale_3")
@@ -120,6 +133,7 @@ def test_skips_ties_bare_wires_and_mixed_neurons_become_a_circuit():
     assert_like_sweep(learner)
 
 
+@pytest.mark.slow
 def test_doubling_a_hundred_times_does_not_expand():
     f = para.scale()
     for _ in range(100):

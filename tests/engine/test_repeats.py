@@ -41,6 +41,7 @@ def test_the_program_does_not_grow_with_the_number_of_layers():
     assert equations(20) == equations(200)
 
 
+@pytest.mark.slow
 def test_named_residual_blocks_with_dropout_under_adam():
     blocks = [(RESIDUAL >> para.dropout(R(2), 0.1)).named(f"block{i}") for i in range(14)]
     learner = plr.Backprop(0.01, "softmax", optimizer="adam")(chain(blocks))
@@ -48,12 +49,14 @@ def test_named_residual_blocks_with_dropout_under_adam():
     assert_like_sweep(learner)
 
 
+@pytest.mark.slow
 def test_running_statistics_move_inside_the_loop_under_weights():
     learner = L(chain([LAYER >> para.batch_norm(R(2))] * 13))
     assert len(loops(learner)) == 1
     assert_like_sweep(learner, batch_size=6, weights=[1, 0, 2, 1, 3, 0.5])
 
 
+@pytest.mark.slow
 def test_layers_on_several_wires_with_frozen_parts_and_joins():
     both = L(para.dense(1, 2) @ para.dense(2, 1)) >> L(para.activation("tanh", R(3)))
     layer = both.freeze("dense_2") >> plr.identity(R(2) @ R(1)) >> plr.swap(R(2), R(1))
@@ -62,18 +65,21 @@ def test_layers_on_several_wires_with_frozen_parts_and_joins():
     assert_like_sweep(learner)
 
 
+@pytest.mark.slow
 def test_a_change_of_step_starts_another_loop():
     learner = L(chain([LAYER] * 14)) >> plr.Backprop(0.3)(chain([LAYER] * 16))
     assert len(loops(learner)) == 2
     assert_like_sweep(learner)
 
 
+@pytest.mark.slow
 def test_scalar_layers_are_merged_and_then_scanned():
     learner = L(chain([by_vectors(2, 2)] * 14))
     model = assert_like_sweep(learner)
     assert len(model._trainer.now.runner._inner.graph.nodes) < 6
 
 
+@pytest.mark.slow
 def test_separate_learners_keep_their_own_coupling_optimisers():
     clipped = plr.Backprop(optimizer=optax.chain(optax.clip_by_global_norm(0.01), optax.sgd(1.0)))
     assert not loops(clipped(chain([LAYER] * 14)))

@@ -24,6 +24,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "distributed.md"
 NET = plr.Implementation("tanh")(plr.NNet.full(4, 8, 2))
 
 
+@pytest.mark.slow
 def test_two_devices_match_the_sweep_with_a_smaller_last_batch(x64):
     clipped = optax.chain(optax.clip_by_global_norm(0.1), optax.adam(0.01))
     front = plr.Backprop(optimizer=clipped)(NET >> para.dropout(R(2), 0.2))

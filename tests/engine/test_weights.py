@@ -31,6 +31,7 @@ class Listener(plr.protocol.Part):
         return feedback.requests[0][np.argsort(feedback.numbers)], None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("f", "setting"),
     [

@@ -70,6 +70,7 @@ def test_each_copy_stops_at_its_own_best_and_then_fit_ends():
     assert len(model.history) == max(best) + 3 and model.history[-1]["stopped"]
 
 
+@pytest.mark.slow
 def test_a_layer_in_front_learns_from_the_requests_of_a_blend_of_bags():
     same = plr.Backprop(0.0)(para.linear([[2.0]]))
     plain, held = (

@@ -51,6 +51,7 @@ def test_without_bounds_each_named_parameter_is_scaled_by_its_start():
     assert model.loss(HOURS, LEVELS) < 1.01 * least_loss()
 
 
+@pytest.mark.slow
 def test_it_learns_one_row_at_a_time():
     model = plr.Model(box())
     for i in RNG.integers(64, size=150):

@@ -19,6 +19,7 @@ needs_fashion = pytest.mark.skipif(
 )
 
 
+@pytest.mark.slow
 @needs_satellite
 def test_trees_then_network():
     pytest.importorskip("lightgbm")
@@ -29,6 +30,7 @@ def test_trees_then_network():
     assert whole > max(lightgbm - 0.04, frozen)
 
 
+@pytest.mark.slow
 @needs_fashion
 def test_trees_in_the_middle():
     results = trees_in_the_middle.run(rows=1000, seeds=1, epochs=10, validation=True)
@@ -36,6 +38,7 @@ def test_trees_in_the_middle():
     assert whole > max(0.65, frozen + 0.25)
 
 
+@pytest.mark.slow
 @needs_fashion
 def test_table_and_image():
     results = table_and_image.run(rows=2000, epochs=6, validation=True)
@@ -43,6 +46,7 @@ def test_table_and_image():
     assert whole > max(table, image) + 0.1
 
 
+@pytest.mark.slow
 @needs_satellite
 def test_drift():
     results = drift.run(trees=10, epochs=10, rows=1024, validation=True)
@@ -61,12 +65,14 @@ def test_the_paths_are_the_cheapest_of_all_even_with_negative_costs():
     np.testing.assert_array_equal(shortest_path.cheapest_paths(costs), paths[best])
 
 
+@pytest.mark.slow
 def test_shortest_path():
     results = shortest_path.run(count=500, side=5, epochs=6, validation=True)
     whole, alone = results.values()
     assert whole > max(0.4, 2 * alone)
 
 
+@pytest.mark.slow
 def test_assignment():
     results = assignment.run(count=500, epochs=6)
     whole, alone, _ = results.values()

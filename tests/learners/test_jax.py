@@ -45,6 +45,7 @@ def linen_layer():
     return from_flax(linen.Dense(2), R(3), R(2), name="it"), "kernel", "bias", None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [equinox_layer, nnx_layer, linen_layer])
 def test_a_module_takes_the_step_of_a_dense_layer_and_saves(build, tmp_path):
     para, matrix, bias, own = build()

@@ -15,6 +15,7 @@ X, Y = WRITER["X"], WRITER["Y"]
 FILES = sorted([*FOLDER.glob("*.pickle"), *FOLDER.glob("*.safetensors")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
 def test_it_predicts_what_it_did_and_trains_on(path):
     pytest.importorskip({"with_torch": "torch", "with_nnx": "flax"}.get(path.stem, "sklearn"))

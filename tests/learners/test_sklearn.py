@@ -47,12 +47,14 @@ def test_a_classifier_gives_log_probabilities_even_if_its_classes_come_in_order(
     np.testing.assert_allclose(np.exp(model.predict(X)), np.pad(own, [(0, 0), (0, 1)]), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_classifier_teaches_the_part_in_front():
     f = L(dense(3, 1)) >> from_sklearn(GaussianNB(), 1, 2, buffer=128)
     labels = (X.sum(1) > 0).astype(int)
     assert (plr.Model(f).fit(X, labels, 40, 64).predict(X).argmax(1) == labels).mean() > 0.93
 
 
+@pytest.mark.slow
 def test_a_regressor_learns_in_front_of_a_network():
     f = from_sklearn(Ridge(), 3, 2) >> L(dense(2, 2))
     assert plr.Model(f).fit(X, Y, 60, 64).loss(X, Y) < 0.05 * Y.var()
@@ -89,6 +91,7 @@ def test_a_classifier_that_refuses_gaps_between_classes_is_given_none(tmp_path):
     np.testing.assert_array_equal(plr.load(tmp_path / "model", f).predict(X).argmax(1), labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("estimator", "y"),
     [

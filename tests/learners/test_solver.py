@@ -95,6 +95,7 @@ def test_a_maximiser_is_a_minimiser_of_the_negated_values(method, labels):
     assert np.abs(expected).max() > 0.09
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("maximize", [False, True])
 @pytest.mark.parametrize("backend", ["auto", "sweep"])
 def test_with_true_costs_the_loss_is_the_regret(backend, maximize):
@@ -113,6 +114,7 @@ def test_large_true_costs_are_not_rounded():
     assert plr.Model(f).loss([[0, 1]], [[2**24 + 1, 2**24]]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_learns_costs_and_a_pool_saves_most_solves(method):
     solves = []
@@ -144,6 +146,7 @@ def test_a_known_answer_is_not_solved_again():
     assert fn.solves == 64 + 64 + 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wire", [R(1), plr.Index(5), plr.Set("count")], ids=str)
 def test_each_row_is_solved_with_what_it_is_given_also_in_the_pool(wire):
     counts = 1 + np.arange(64) % 3

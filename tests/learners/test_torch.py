@@ -34,6 +34,7 @@ def quadratic(output, rows):
     return ((output - torch.tensor(Y[rows])) ** 2).sum(1).mean() / 2
 
 
+@pytest.mark.slow
 def test_training_equals_pytorchs_own_and_leaves_the_module_alone():
     module = network(nn.Tanh(), nn.BatchNorm1d(4))
     module[0].bias.requires_grad_(False)

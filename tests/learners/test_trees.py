@@ -48,6 +48,7 @@ def either_search(request, monkeypatch):
         monkeypatch.setattr(bins, "_MUCH_WORK", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("m", [1, 3])
 def test_boosting_agrees_with_xgboost_alone(m, either_search):
     import xgboost
@@ -81,6 +82,7 @@ def test_a_leaf_takes_a_newton_step_from_the_best_constant():
     np.testing.assert_allclose(model.predict(x)[:, 0], np.log(4) + step, rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", ["poisson", lambda x, y: jnp.exp(x) - x * y])
 def test_counts_of_very_different_sizes(error):
     rates = np.where(X[:, 0] > 2, 5000, 3)
@@ -90,6 +92,7 @@ def test_counts_of_very_different_sizes(error):
     assert abs(model.predict_one([3, 0, 0])[0] - np.log(5000)) < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-3, 1e4])
 def test_a_quantile_at_any_scale(scale):
     noise = np.random.default_rng(0).exponential(size=640)
@@ -99,6 +102,7 @@ def test_a_quantile_at_any_scale(scale):
     assert np.median(np.abs(model.predict(X)[:, 0] / scale - right)) < 0.3
 
 
+@pytest.mark.slow
 def test_an_error_with_no_request_reads_a_carried_slope():
     behind = plr.Backprop(0.1)(activation("tanh", R(2)))
     huber = trees(3, 2, error=plr.errors.Huber(1.0))
@@ -110,6 +114,7 @@ def test_several_outputs_are_learned_for_new_rows():
     assert fitted(trees(3, 2)).loss(X[512:], Y[512:]) < 0.05 * Y.var(0).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
 def test_small_data_in_full_batches_at_any_scale(scale, either_search):
     x, y = X[:40] * scale, Y[:40, :1] * scale + 100 * scale
@@ -183,6 +188,7 @@ def test_a_prediction_depends_on_its_own_row_alone():
     np.testing.assert_array_equal(model.predict_one(X[7]), whole[7])
 
 
+@pytest.mark.slow
 def test_the_cap_holds_and_learning_goes_on():
     model = fitted(trees(3, 2, max_trees=4, every=256), epochs=12)
     assert (state(model)["rounds"], state(model)["forest"].size) == (24, 4)
@@ -190,6 +196,7 @@ def test_the_cap_holds_and_learning_goes_on():
     assert model.loss(X[512:], Y[512:]) < 0.5 * four.loss(X[512:], Y[512:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"max_trees": 5}, {"rows": 0.5, "error": "logistic"}])
 def test_kept_work_changes_no_result(settings, monkeypatch, x64):
     def run():
@@ -228,6 +235,7 @@ def test_the_waiting_rows_have_a_cap(monkeypatch):
     assert state(model.fit(X[:512], Y[:512], batch_size=64))["rounds"] == 1 + 4 * 10
 
 
+@pytest.mark.slow
 def test_missing_values_carry_information_and_get_no_request(either_search):
     x = X.copy()
     x[CLASSES == 1, 2] = np.nan
@@ -262,6 +270,7 @@ def test_the_request_is_the_slope_of_the_blurred_forest():
     np.testing.assert_allclose(a - f.request(model.params, a, b), slope, atol=5e-3)
 
 
+@pytest.mark.slow
 def test_first_in_front_of_a_relu_network():
     assert accuracy(fitted(trees(3, 4) >> HEAD, y=CLASSES, epochs=12)) > 0.9
 
@@ -288,6 +297,7 @@ def test_labels_are_never_taken_for_a_classifiers_requests(monkeypatch):
     np.testing.assert_allclose(found, [fitted(trees(3, 1), y=y).predict(X)] * 2, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_in_the_middle_they_teach_the_part_in_front():
     # One of many directions matters, and the trees see only what the first part passes on.
     wide = np.random.default_rng(1).standard_normal((640, 10))
@@ -305,11 +315,13 @@ def test_last_as_a_classifier_with_a_class_that_never_comes():
     assert model.loss(X[512:], CLASSES[512:]) < 0.15
 
 
+@pytest.mark.slow
 def test_trees_behind_trees():
     model = fitted(trees(3, 4) >> trees(4, 2), epochs=20)
     assert model.loss(X[512:], Y[512:]) < 0.5 * Y.var(0).mean()
 
 
+@pytest.mark.slow
 def test_a_state_is_never_changed_whatever_follows_it():
     f = trees(3, 2, every=4)
     states = [f.init(0)]
@@ -322,6 +334,7 @@ def test_a_state_is_never_changed_whatever_follows_it():
     assert_same(states, copies)
 
 
+@pytest.mark.slow
 def test_saving_within_an_epoch_resumes_exactly(tmp_path):
     class Stop(Exception):
         pass

@@ -21,6 +21,7 @@ def step(f, vector, a, b):
     return np.concatenate([np.ravel(x) for x in (*found, learner.request(p, a, b))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "kernel"), [((5, 1), (3,)), ((3, 3, 9), (2, 2))])
 def test_convolution_is_one_neuron_tied_across_windows(x64, shape, kernel):
     rng, space = np.random.default_rng(0), R(*shape)

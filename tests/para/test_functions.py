@@ -77,6 +77,7 @@ def test_trees_and_solvers_can_be_called():
     assert ours.loss(X, Y) < ours.history[0]["loss"]
 
 
+@pytest.mark.slow
 def test_arithmetic_among_learners_is_that_of_the_para():
     def gated(layer):
         @diagram(R(2))
@@ -123,6 +124,7 @@ def test_slices_are_numpy_s(key):
     np.testing.assert_array_equal(real, np.atleast_1d(a[key]), strict=False)
 
 
+@pytest.mark.slow
 def test_sequences_combine_step_by_step():
     f = diagram(Seq(R(2)), Seq(R(1)))(lambda a, b: (a[:, :1] * b + 1).join(b.log().exp(), axis=1))
     model = plr.Model(L(f))

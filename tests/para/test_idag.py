@@ -63,6 +63,7 @@ def isomorphic(first, second):
     return nx.is_isomorphic(digraph(first), digraph(second), dict.__eq__, dict.__eq__)
 
 
+@pytest.mark.slow
 @given(seeds)
 def test_idag_is_a_symmetric_monoidal_category(seed):
     rng = np.random.default_rng(seed)
@@ -136,6 +137,7 @@ def test_a_graph_runs_as_its_definition(x64, seed):
     np.testing.assert_allclose(step(SIGMOID(graph), p, a, b), wanted, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_implementation_is_a_monoidal_functor(x64):
     rng = np.random.default_rng(5)
     f = IDAG.from_edges([(0, 2), (1, 2), (2, 3), (0, 3)], [0, 1], [3], linear=[3])

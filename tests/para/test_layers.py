@@ -80,6 +80,7 @@ def test_dense_reads_sparse_rows_as_it_does_full_ones():
     close(sparse.predict(scipy.sparse.csr_array(X)), full.fit(X, Y, epochs=2).predict(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize("space", [R(5, 6), Seq(R(6))])
 def test_attention(space, causal):
@@ -100,6 +101,7 @@ def test_attention_starts_as_pytorch_s_does():
         np.testing.assert_allclose(found.std(), wanted.detach().std(), rtol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", [R(3), R(2, 4, 3), Seq(R(3))])
 def test_batch_norm(space):
     linear, norm = nn.Linear(3, 2), nn.BatchNorm1d(2)
@@ -112,6 +114,7 @@ def test_batch_norm(space):
     trains_like(f >> para.batch_norm(f.cod), [linear, norm], forward)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", [R(3), R(2, 3)])
 def test_batch_norm_takes_whole_weights_as_repeated_rows(space):
     f = para.dense(space, 3) >> para.batch_norm(space) >> para.dense(space, 3)
@@ -130,6 +133,7 @@ def test_batch_norm_in_a_trace_measures_only_the_rows_that_are_running():
     close(found["variance"], [(3 * 13 + 2 * 50 + 1) / 6])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", [R(3), R(2, 2, 3)])
 def test_batch_norm_refuses_to_learn_from_one_row(space):
     f, X = L(para.dense(space, 3) >> para.batch_norm(space)), rows(space)
@@ -141,6 +145,7 @@ def test_batch_norm_refuses_to_learn_from_one_row(space):
     plr.Model(f.freeze("batch_norm")).learn_one(X[0], X[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", [Index(5, 4), Seq(Index(5))])
 def test_an_embedding_tied_to_the_output(space):
     table, norm = nn.Embedding(5, 3), nn.LayerNorm(3)
@@ -153,6 +158,7 @@ def test_an_embedding_tied_to_the_output(space):
     trains_like(f.tie("embedding", "unembedding"), [table, norm], forward)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 def test_a_u_net_of_dilation_upsampling_and_joining(mode):
     @plr.diagram(R(6, 1))
@@ -176,6 +182,7 @@ def test_upsampling_an_image(ours, theirs):
     close(para.upsample(R(2, 3, 2), mode=ours).implement({}, X[0]), wanted[0].movedim(0, -1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", [R(3), Seq(R(3))])
 def test_a_penalty_is_learned_and_in_the_loss_but_needs_no_label(space):
     @plr.diagram(space)

@@ -49,6 +49,7 @@ def test_the_delayed_trace_is_the_unrolled_tied_diagram(x64):
     close(f.to_vector(f.update(p, a, b)), g.to_vector(g.update(q, tuple(a), tuple(b))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("truncate", [None, 2])
 def test_a_batch_of_unequal_lengths_agrees_with_pytorch(x64, truncate):
     torch = pytest.importorskip("torch")
@@ -212,6 +213,7 @@ def test_bad_sequences(X, message):
         plr.Model(L(para.last(Seq(R(2))))).predict(X)
 
 
+@pytest.mark.slow
 def test_lengths_must_agree():
     model = plr.Model(L(para.each(para.dense(1, 1))))
     before = model.params
@@ -298,6 +300,7 @@ def test_rows_do_not_depend_on_their_batch():
     np.testing.assert_allclose(slow[:, 0], [2, 20], rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("w", [2.0, -1.0])
 def test_no_convergence_is_an_error_when_predicting(w):
     with pytest.raises(plr.PartError, match="'fixed_point': the fixed point did not converge"):
@@ -321,6 +324,7 @@ def test_a_part_that_accepts_missing_values_does_not_hide_the_error():
         plr.Model(L(LOOP) >> host).predict([[1, 2]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("row", "what"), [([1, 2], "point"), ([0, 2], "point's slope")])
 def test_no_convergence_is_an_error_in_compiled_training(row, what):
     f = L(para.scale() @ wires(1) >> LOOP)

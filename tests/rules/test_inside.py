@@ -31,6 +31,7 @@ def test_an_activation_inside_a_box_is_gated_by_the_forward_pass():
     close(f.update(p, a, np.ones(5))["fused"]["weights"], W - np.outer(a, slope))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [FA, rules.SignSymmetry(1.0)], ids=["random", "signs"])
 def test_feedback_through_time(rule):
     f = rule(para.delayed_trace(para.elman(2, 3), R(3), name="rnn"))
@@ -64,6 +65,7 @@ def test_feedback_at_a_fixed_point():
     close(model.params["loop"]["weights"]["elman"]["W"], W - np.outer(np.r_[a, s], delta))
 
 
+@pytest.mark.slow
 def test_feedback_in_a_graph():
     # The input feeds neuron 1, and both feed neuron 2.
     net = plr.IDAG.from_edges([(0, 1), (1, 2), (0, 2)], [0], [2])

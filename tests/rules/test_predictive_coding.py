@@ -54,6 +54,7 @@ def test_the_step_tends_to_backpropagations_on_any_para(x64):
     assert gaps[1] < gaps[0] / 30
 
 
+@pytest.mark.slow
 def test_it_learns_between_other_parts_and_resumes_from_its_file(tmp_path):
     middle = rules.PredictiveCoding(0.1, iterations=30)(TANH >> DENSE >> TANH >> DENSE)
     f = plr.Backprop(0.1)(DENSE) >> middle >> plr.Backprop(0.1)(DENSE)
@@ -64,6 +65,7 @@ def test_it_learns_between_other_parts_and_resumes_from_its_file(tmp_path):
     jax.tree.map(assert_array_equal, *ends)
 
 
+@pytest.mark.slow
 def test_it_says_where_it_would_not_be_predictive_coding():
     with pytest.raises(ValueError, match="iterations=1 the error cannot cross 2 hidden wires"):
         plr.Model(rules.PredictiveCoding(iterations=1)(DENSE >> DENSE >> DENSE)).fit(X, Y)

@@ -104,6 +104,7 @@ def test_target_propagation_requests_by_the_difference_formula():
     agrees(f, p, back)
 
 
+@pytest.mark.slow
 def test_target_propagation_learns_the_damped_inverse():
     f = rules.TargetPropagation(0.0, inverse_rate=0.01)(para.dense(3, 3))
     model = plr.Model(f)
@@ -246,6 +247,7 @@ def test_a_long_run_of_layers_is_not_rewritten_into_backpropagation():
     close(f.to_vector(model.learn_one(A, B).params), f.to_vector(expected))
 
 
+@pytest.mark.slow
 def test_all_four_rules_save_and_resume_exactly(tmp_path):
     f = FA(LAYER) >> SS(LAYER) >> DTP(LAYER) >> DFA(LAYER)
     X, Y = np.random.default_rng(0).normal(size=(2, 8, 3))

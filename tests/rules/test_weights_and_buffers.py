@@ -22,6 +22,7 @@ X, Y = np.random.default_rng(0).normal(size=(2, 5, 2))
 DENSE = para.dense(2, 2)
 
 
+@pytest.mark.slow
 @RULES
 def test_whole_weights_equal_repeated_rows(rule):
     bent = para.layer_norm(R(2), 1.0)
@@ -37,6 +38,7 @@ def centre(p, a):
     return p["gain"] * (a - p["mean"]), {"mean": (p["mean"] + a) / 2}
 
 
+@pytest.mark.slow
 @RULES
 def test_buffers_tie_freeze_and_save(rule, tmp_path):
     def box(name):

@@ -16,6 +16,7 @@ def same_function_on_the_host(space):
     return plr.Learner(space, space, implement=lambda p, a: a, request=lambda p, a, b: b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", [False, True])
 def test_dreaming_iterates_the_request_within_bounds(host):
     f = (
@@ -59,6 +60,7 @@ def test_a_black_box_is_explored_in_more_directions_than_one_request_has():
     np.testing.assert_allclose(dream(model, 0 * goal, goal, 150, step=0.15), goal, atol=0.02)
 
 
+@pytest.mark.slow
 def test_scalar_neurons_sequences_and_the_plain_sweep_dream_alike():
     scale, number = plr.para.scale(), plr.R(1)
     neuron = (scale @ scale @ scale @ plr.para.bias()) >> plr.para.add(number, 4)

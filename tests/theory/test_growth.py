@@ -31,6 +31,7 @@ def laws(model, change):
     return change.morphism.check(model.params, samples=3).holds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("activation", "optimizer", "change", "expected"),
     [
@@ -164,6 +165,7 @@ def reparametrised(matrix, shift=0.0):
     return TwoMorphism(f, g, lambda p: {"para": p["para"] @ matrix + np.float32(shift)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("matrix", "survives"),
     [
@@ -178,6 +180,7 @@ def test_only_isometries_survive_backprop(matrix, survives):
     assert found.holds == (ALL if survives else NOT_U)
 
 
+@pytest.mark.slow
 def test_adam_survives_a_reflection_but_not_a_rotation():
     L = plr.Backprop(0.1, optimizer="adam")
     assert reparametrised([[0, -1], [1, 0]]).under(L).check(samples=3)

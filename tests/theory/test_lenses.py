@@ -75,6 +75,7 @@ def test_left_legs_obey_every_law_and_puts_stay_in_the_pullback(x64):
         span.right.implement({}, (points[0][0], points[1][1]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("error", "rests"),
     [("quadratic", True), ("binary_cross_entropy", True), ("product", False), ("logistic", False)],

@@ -50,6 +50,7 @@ def test_equal_and_antipodal_points_have_slopes():
         np.testing.assert_allclose(error.request(x, error.slope(x, y)), -x, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("space", "alpha"), [(Torus(2), "mean"), (S2, None)], ids=repr)
 def test_backprop_stays_a_functor(space, alpha, x64):
     """The paper's composite, with a request on the manifold between, is gradient descent."""

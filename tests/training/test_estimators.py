@@ -20,6 +20,7 @@ from paralearn import para
 X, CLASSES = load_iris(return_X_y=True)
 
 
+@pytest.mark.slow
 @parametrize_with_checks([plr.Classifier(), plr.Regressor()])
 def test_scikit_learn_s_own_checks(estimator, check):
     check(estimator)

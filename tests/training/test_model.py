@@ -38,6 +38,7 @@ def assert_same(first, second):
     assert first.history == second.history
 
 
+@pytest.mark.slow
 @kinds
 def test_three_fits_of_one_epoch_equal_one_fit_of_three(f):
     model = plr.Model(f, seed=1)
@@ -81,6 +82,7 @@ def test_a_batch_takes_requests_at_the_old_parameter_then_updates_row_by_row():
         np.testing.assert_allclose(new["dense"]["weights"]["W"], 0.5 * x.T @ y / 3, atol=1e-6)
 
 
+@pytest.mark.slow
 @kinds
 def test_learn_one_is_the_paper_s_step(f):
     model, p = plr.Model(f), f.init()
@@ -92,6 +94,7 @@ def test_learn_one_is_the_paper_s_step(f):
     np.testing.assert_allclose(model.predict(X)[7], f.implement(p, X[7]), atol=1e-5)
 
 
+@pytest.mark.slow
 @kinds
 def test_nothing_compiles_after_the_first_epoch(f, caplog):
     options = {"batch_size": 11, "validation": (X[:9], Y[:9])}
@@ -195,6 +198,7 @@ def test_nan_reaches_only_parts_that_accept_it():
         model.predict([[1, np.nan]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["auto", "xla", "sweep"])
 def test_a_step_that_goes_non_finite_names_its_part_and_keeps_the_steps_before(backend):
     rule = plr.Backprop(0.01)

@@ -13,6 +13,7 @@ CODER = (para.dense(3, 2) >> para.activation("tanh", R(2))).named("encoder")
 CODER >>= (para.dense(2, 2).named("inner") >> para.dense(2, 3)).named("decoder")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["adam", optax.adam(0.1)], ids=["named", "coupled"])
 def test_groups_are_models_that_compose_to_the_whole_and_train_apart(optimizer, tmp_path):
     f = plr.Backprop(optimizer=optimizer)(CODER)

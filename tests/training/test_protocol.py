@@ -36,6 +36,7 @@ class Tally(protocol.Part):
         return 2 * state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["auto", "sweep"])
 @pytest.mark.parametrize("traceable", [True, False])
 def test_a_part_that_asks_is_told_row_numbers_and_the_end_of_each_epoch(
@@ -81,6 +82,7 @@ def test_a_buffer_follows_the_forward_pass_and_is_not_trained(rule):
     assert CENTRE.from_vector([3.0])["centre"] == {"gain": 3, "mean": 0}
 
 
+@pytest.mark.slow
 def test_a_buffer_is_weighed_tied_frozen_and_traced():
     assert buffer(CENTRE, X, X, weights=X[:, 0] == 8) == pytest.approx(0.75 * 8)
     assert buffer(para.tie(CENTRE, CENTRE), (X, 3 * X), (X, X)) == pytest.approx(1.5 * X.mean())

@@ -34,6 +34,7 @@ def private_modules(value):
     return {text for text in texts if isinstance(text, str) and re.match(r"paralearn\.", text)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", FILES, ids=label)
 def test_a_sample_predicts_what_it_did_and_trains_on(path):
     _, x, y = samples.SAMPLES[path.stem]

@@ -46,6 +46,7 @@ def path(tmp_path):
     return tmp_path / "model.safetensors"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("f", "given"), [(STOCK, None), (CODE, CODE)], ids=["stock", "own code"])
 def test_saving_at_any_step_and_resuming_equals_one_unbroken_run(tmp_path, f, given):
     paths = []
@@ -65,6 +66,7 @@ def test_saving_at_any_step_and_resuming_equals_one_unbroken_run(tmp_path, f, gi
         assert model.history == unbroken.history
 
 
+@pytest.mark.slow
 def test_format_version_1_opens_whole():
     model = plr.load(DATA / "format-1" / "small.safetensors")
     expected = plr.Model(STOCK, seed=3).fit(X, Y, epochs=2, batch_size=4)
@@ -194,6 +196,7 @@ def test_a_learner_with_other_connections_is_refused(path):
         plr.load(path, crossed)
 
 
+@pytest.mark.slow
 def test_format_version_1_opens_with_rules_trees_images_graphs_traces_and_rotations():
     model = plr.load(DATA / "format-1" / "stock.safetensors")
     x, y, predictions = (model.metadata[key] for key in ("X", "Y", "predictions"))
@@ -238,6 +241,7 @@ def test_a_file_with_impossible_numbers_is_refused_by_part(path, leaf, value, me
         plr.load(path)
 
 
+@pytest.mark.slow
 def test_a_file_names_its_fields_so_their_order_is_free(path):
     model = plr.Model(STOCK).fit(X, Y)
     model.save(path)
@@ -250,6 +254,7 @@ def test_a_file_names_its_fields_so_their_order_is_free(path):
         np.testing.assert_equal(plr.load(path, learner).params, model.params)
 
 
+@pytest.mark.slow
 def test_an_optimiser_s_state_in_bfloat16_loads(path):
     f = plr.Backprop(optimizer=optax.adam(0.1, mu_dtype=jax.numpy.bfloat16))(para.dense(2, 2))
     model = plr.Model(f).fit(X, X)

@@ -56,7 +56,7 @@ def test_a_flaw_late_in_a_mapped_array_is_found_before_training(tmp_path, small_
 
 def test_memory_is_flat_in_the_rows_of_a_mapped_array(tmp_path, monkeypatch):
     # JAX frees a buffer of batches when it likes, so one more or fewer must not matter.
-    monkeypatch.setattr("paralearn._engine.xla._CHUNK_BYTES", 2**17)
+    monkeypatch.setattr("paralearn._engine.xla.loop._CHUNK_BYTES", 2**17)
     monkeypatch.setattr(sources, "_WINDOW_NUMBERS", 2**15)
     x = mapped(np.ones((400_000, 5), np.uint8), tmp_path / "x.npy")
     y = mapped(np.zeros(400_000, np.uint8), tmp_path / "y.npy")

@@ -30,6 +30,7 @@ def test_numbers_are_scaled_by_their_weighted_past_and_newcomers_take_the_next_s
     np.testing.assert_equal(model.predict_one({"pet": "c", "size": np.nan}), np.zeros(5))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", ["softmax", "quadratic"])
 def test_learn_one_equals_batches_of_one_also_across_a_save(error, tmp_path):
     single, batched = classifier(error), classifier(error)
@@ -46,6 +47,7 @@ def test_learn_one_equals_batches_of_one_also_across_a_save(error, tmp_path):
     assert [single.predict_one(row) for row in ROWS] == ["xyz"[i] for i in expected.argmax(axis=1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("row", "label", "message"),
     [

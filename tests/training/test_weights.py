@@ -38,6 +38,7 @@ LEARNERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["auto", "sweep"])
 @pytest.mark.parametrize("name", LEARNERS)
 def test_whole_weights_in_a_full_batch_are_repeated_rows(name, backend):

@@ -23,6 +23,9 @@ def _predicts_otherwise(part: Any) -> bool:
 def slopes(graph: Graph) -> Slopes:
     wanted = Sweep(graph).wanted
     real = [type(wire) is R for wire in graph.wires]
+    # A wire that may carry NaN never does behind a function of numbers that refuses it.
+    sure = (n for n in graph.nodes if n.box.backpropagates and not n.box.accepts_missing)
+    missing = graph.missing.difference(w for node in sure for w in node.outputs)
     found = Slopes([False] * len(graph.nodes), set())
     for i in reversed(range(len(graph.nodes))):
         node = graph.nodes[i]
@@ -38,6 +41,6 @@ def slopes(graph: Graph) -> Slopes:
                 node.leader < 0
                 and not (box.is_penalty or _predicts_otherwise(box))
                 and all(real[w] for w in (*node.inputs, *node.outputs))
-                and graph.missing.isdisjoint((*node.inputs, *node.outputs))
+                and missing.isdisjoint((*node.inputs, *node.outputs))
             )
     return found
