@@ -137,3 +137,13 @@ def test_members_that_cannot_be_mixed_are_refused():
         blend(LINE, plr.Backprop(error="logistic")(para.dense(2, 1)))
     with pytest.raises(ValueError, match="part 'bag': it cannot honour row weights"):
         plr.Model(bag(MEMORY)).fit(X, Y, weights=np.arange(30))
+
+
+def test_a_schedule_that_has_ended_inside_them_is_reported(recwarn):
+    brief = plr.Backprop(plr.schedules.Cosine(0.1, 2))(para.dense(2, 1))
+    model = plr.Model(blend(LINE, bag(brief, 2))).fit(X, Y, epochs=2)
+    assert not recwarn.list
+    with pytest.warns(
+        UserWarning, match="'blend' holds 'bag', which holds 'dense', which has a step"
+    ):
+        model.fit(X, Y)

@@ -132,3 +132,11 @@ def test_the_editor_splices_boxes_in_and_keeps_ties():
     editor.outputs.pop()
     with pytest.raises(ValueError, match="read exactly once"):
         editor.finish()
+
+
+def test_ctrl_c_that_compiled_code_wraps_is_still_ctrl_c():
+    def interrupted(p, a):
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+    with pytest.raises(KeyboardInterrupt):
+        plr.Model(plr.Learner(R(1), R(1), implement=interrupted)).fit(X, X)

@@ -47,6 +47,11 @@ def _also(kind: Any) -> type[PartError]:
 
 def blame(name: str, error: Exception) -> PartError:
     """Restate `error` as the fault of the part called `name`."""
+    cause: BaseException | None = error
+    while isinstance(cause, SystemError):  # As Ctrl-C comes out of a Numba kernel.
+        cause = cause.__cause__
+    if isinstance(cause, KeyboardInterrupt | SystemExit):
+        raise cause from None
     if isinstance(error, PartError):
         return type(error)(f"{name}/{error.part}", error.problem)
     problem = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"

@@ -187,6 +187,11 @@ class Bag(Ensemble):
             copies.append(self._judge(copy))
         return {**state, "copies": copies}
 
+    def stalled(self, state: State) -> str | None:
+        # A copy with a few more rows than the others reaches its schedule's end a little sooner.
+        reasons = list(self.stalls(state))
+        return reasons[0] if all(reasons) else None
+
     def finished(self, state: State) -> bool:
         return all(map(self._stopped, state["copies"]))
 

@@ -1,7 +1,7 @@
 """What `bag` and `blend` share: a part that holds whole learners, and mixes their answers."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,12 +35,13 @@ class Ensemble(Part):
             if not len(member.cod) or not all(isinstance(wire, R) for wire in member.cod):
                 raise TypeError(f"{self.name} averages answers, so they must be real: {member!r}")
         graphs = [member.graph for member in self.learners]
-        learning = (node for g in graphs for node in g.owners.values() if not node.frozen)
+        learning = [node for g in graphs for node in g.owners.values() if not node.frozen]
         return {
             "dom": graphs[0].dom,
             "cod": graphs[0].cod,
             "error": self.error_on(0),
             "accepts_missing": all(g.missing.issuperset(g.inputs) for g in graphs),
+            "can_stall": any(cast(Part, node.box).can_stall for node in learning),
             "uses_weights": all(node.box.uses_weights for node in learning),
         }
 
@@ -59,6 +60,16 @@ class Ensemble(Part):
 
     def with_states(self, state: Any, states: Sequence[Params]) -> Any:
         raise NotImplementedError
+
+    def stalls(self, state: Any) -> Iterator[str | None]:
+        """For each learner, why one of its parts will learn nothing more, if one will not."""
+        for graph, params in self.states(state):
+            parts = {k: cast(Part, n.box) for k, n in graph.owners.items() if not n.frozen}
+            reasons = ((k, part.stalled(params[k])) for k, part in parts.items() if part.can_stall)
+            yield next((f"holds {key!r}, which {why}" for key, why in reasons if why), None)
+
+    def stalled(self, state: Any) -> str | None:
+        return next(filter(None, self.stalls(state)), None)
 
     def snapshot(self, state: Any) -> Any:
         return self.with_states(state, [parameters.snapshot(*own) for own in self.states(state)])
