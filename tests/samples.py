@@ -1,6 +1,6 @@
 """Writes the sample files of a release: `python tests/samples.py tests/data/format-N`.
 
-Run it once, at the release. Each sample has its rows beside it, with what the model predicted
+Run it once for each format. Each sample has its rows beside it, with what the model predicted
 and what it predicted after one more epoch. `training/test_released.py` reads them.
 """
 
@@ -25,6 +25,7 @@ CLASSES = (X[:, 0] > 0).astype(int)
 SIGNALS = RNG.normal(size=(ROWS, 6, 1)).astype(np.float32)
 WORDS = RNG.integers(5, size=(ROWS, 3))
 RECORDS = [{"size": row.tolist()} for row in X]
+PETS = [{"size": float(x), "kind": "ab"[c]} for x, c in zip(X[:, 1], CLASSES, strict=True)]
 TABLE = "size,colour,day,kind\n" + "".join(
     f"{i * 7 % 11 / 4},{'rgb'[i % 3]},2020-0{1 + i % 9}-1{i % 7},{'ab'[i * 7 % 11 > 5]}\n"
     for i in range(60)
@@ -127,6 +128,24 @@ def coupled():
     return plr.Backprop(optimizer=clipped)(para.dense(2, 2) >> para.dense(2, 1))
 
 
+def attentive():
+    space = R(6, 2)
+    front = para.dense(R(6, 1), 2) >> para.attention(space, 2, causal=True)
+    f = front >> para.batch_norm(space) >> para.flatten(space) >> para.dense(12, 1, bias=False)
+    return plr.Backprop(0.1, "poisson")(f)
+
+
+def blended():
+    encoder = plr.tables.encode(PETS)
+    line = plr.Backprop(0.1)(para.dense(encoder.cod.size, 1))
+    mixture = plr.learners.blend(plr.learners.bag(line, 2), line)
+    return encoder >> mixture >> plr.tables.quantity(X[:, 0])
+
+
+def streaming():
+    return plr.tables.arriving(3) >> plr.Backprop(0.1, plr.errors.Huber())(para.dense(3, 1))
+
+
 SAMPLES = {
     "layers": (layers, SIGNALS, CLASSES),
     "sequences": (sequences, WORDS, CLASSES),
@@ -135,6 +154,9 @@ SAMPLES = {
     "curved": (curved, X, X[:, :1]),
     "turned": (turned, X, X[:, 0]),
     "forest": (forest, RECORDS, X[:, 0]),
+    "attentive": (attentive, SIGNALS, CLASSES),
+    "blended": (blended, PETS, X[:, 0]),
+    "streaming": (streaming, PETS, X[:, 0]),
     "coded": (coded, X, X[:, 0]),
     "coupled": (coupled, X, X[:, 0]),
 }

@@ -4,6 +4,8 @@ import json
 import pickle
 import pickletools
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -94,3 +96,14 @@ def test_the_samples_of_format_1_hold_all_of_its_61_tags():
             text = json.dumps(json.loads(file.metadata()["model"]))
         tags.update(re.findall(r'"object": \["([\w.]+)"', text))
     assert len(tags) == 61
+
+
+def test_a_fresh_process_knows_every_tag_that_the_source_has():
+    sources = (path.read_text("utf-8") for path in Path(plr.__file__).parent.rglob("*.py"))
+    tags = [tag for text in sources for tag in re.findall(r'(?m)^@saveable\("(.*)"\)', text)]
+    program = (
+        "import sys; from paralearn._base import registry; registry.register_stock();"
+        "print(*sorted(set(sys.argv[1:]) - set(registry.CLASSES)))"
+    )
+    done = subprocess.run([sys.executable, "-c", program, *tags], capture_output=True, text=True)
+    assert len(tags) > 61 and (done.returncode, done.stdout.split()) == (0, [])

@@ -106,6 +106,7 @@ def register_stock() -> None:
         "rules",
         "tables",
         "theory",
+        "_category.implementation",
         "_training.bag",
         "_training.blend",
     ):
