@@ -9,7 +9,8 @@ import paralearn as plr
 from .._training.codec import Encoder, NotData
 from .._training.ends import encoded
 from .._training.released import typed_labels
-from ..protocol import Error, as_error
+from ..errors import as_error
+from ..protocol import Error
 from .card import Classes
 from .dataset import IMAGE, Dataset
 from .readers import limits

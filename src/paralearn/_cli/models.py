@@ -9,7 +9,6 @@ from pydantic import ValidationError
 import paralearn as plr
 
 from .._training.saving import read_metadata
-from ..protocol import class_probabilities
 from .card import KEY, Card, Classes
 from .learners import check_spaces, own_learner
 from .readers.sources import check_readable
@@ -69,5 +68,5 @@ def answers(model: plr.Model, card: Card, x: Any) -> np.ndarray:
     if card.pixels:
         graph = model.learner.graph
         outputs = model.predict(x).astype(np.float64)
-        return card.balanced(class_probabilities(outputs, graph.error_on(graph.outputs[0])))
+        return card.balanced(graph.error_on(graph.outputs[0]).class_probabilities(outputs))
     return model.predict_proba(x) if isinstance(card.target, Classes) else model.predict(x)

@@ -142,6 +142,10 @@ class Box(Settings):
             state = {**state, **buffers}
         return map_leaves(lambda leaf: leaf if is_float(leaf) else None, state)
 
+    def with_trainable(self, state: Any, numbers: Tree) -> Any:
+        """The inverse of `trainable`: `numbers`, with the leaves of `state` where it has None."""
+        return filled(state, numbers)
+
     def next_buffers(self, state: Any, inputs: Batches, batch: Batch) -> Tree:
         """What one use of a box with `buffer_keys` proposes, to be given to `with_buffers`."""
         raise NotImplementedError

@@ -74,6 +74,33 @@ class Error(Settings):
         """The error in which a learner that reads this one writes, with nothing in front."""
         return Quadratic() if self.no_inverse else self
 
+    def shifts_freely(self, size: int = 1) -> bool:
+        """Whether, on `R(size)`, it depends only on the difference between output and target."""
+        pairs = (0.25, 0.5), (0.5, 0.25)
+        x, y = (np.tile(np.array([[a], [b]], np.float32), size) for a, b in pairs)
+        return bool(np.allclose(self.slope(x, y), self.slope(x + 0.25, y + 0.25), atol=1e-4))
+
+    def expected(self, x: np.ndarray) -> np.ndarray:
+        """The targets that these outputs would fit perfectly: eˣ under the Poisson error."""
+        if self.no_inverse or self.shifts_freely(x.shape[1]):
+            return x
+        return np.asarray(self.request(x, np.zeros_like(x)), np.float64)
+
+    def class_probabilities(self, x: np.ndarray) -> np.ndarray:
+        """Each class's probability, from outputs of shape (rows, classes) trained under this error.
+
+        A single column is the second of two classes. If the error gives no `probabilities`, the
+        outputs are clipped at 0 and normalised.
+        """
+        x = np.asarray(x, np.float64)
+        given = self.probabilities(x)
+        scores = x if given is None else np.asarray(given, np.float64)
+        if scores.shape[1] == 1:
+            scores, x = np.hstack([1 - scores, scores]), np.hstack([1 - x, x])
+        # The small second term keeps the order of scores that are clipped or rounded alike.
+        weights = scores.clip(min=0) + 1e-12 * np.exp(x - x.max(axis=1, keepdims=True))
+        return weights / weights.sum(axis=1, keepdims=True)
+
 
 def row_sums(terms: Array) -> Array:
     return terms.sum(axis=tuple(range(1, terms.ndim)))
@@ -121,33 +148,3 @@ def _same(a: Any, b: Any) -> bool:
     except ValueError:  # Arrays, alone or inside containers, have no single truth value.
         (xs, left), (ys, right) = jax.tree.flatten(a), jax.tree.flatten(b)
         return bool(left == right) and all(map(np.array_equal, xs, ys))  # type: ignore[operator]
-
-
-def shifts_freely(error: Error, size: int = 1) -> bool:
-    """Whether an error on `R(size)` depends only on the difference between output and target."""
-    x, y = (np.tile(np.array([[a], [b]], np.float32), size) for a, b in ((0.25, 0.5), (0.5, 0.25)))
-    return bool(np.allclose(error.slope(x, y), error.slope(x + 0.25, y + 0.25), atol=1e-4))
-
-
-def expected(outputs: np.ndarray, error: Error) -> np.ndarray:
-    """The targets that these outputs would fit perfectly, such as eˣ under the Poisson error."""
-    if error.no_inverse or shifts_freely(error, outputs.shape[1]):
-        return outputs
-    return np.asarray(error.request(outputs, np.zeros_like(outputs)), np.float64)
-
-
-def class_probabilities(outputs: np.ndarray, error: Error) -> np.ndarray:
-    """Each class's probability, from outputs that were trained under `error`.
-
-    Args:
-        outputs: Of shape (rows, classes). A single column is the second of two classes.
-        error: If it gives no probabilities, the outputs are clipped at 0 and normalised.
-    """
-    outputs = np.asarray(outputs, np.float64)
-    given = error.probabilities(outputs)
-    scores = outputs if given is None else np.asarray(given, np.float64)
-    if scores.shape[1] == 1:
-        scores, outputs = np.hstack([1 - scores, scores]), np.hstack([1 - outputs, outputs])
-    # The small second term keeps the order of scores that are clipped or rounded alike.
-    weights = scores.clip(min=0) + 1e-12 * np.exp(outputs - outputs.max(axis=1, keepdims=True))
-    return weights / weights.sum(axis=1, keepdims=True)

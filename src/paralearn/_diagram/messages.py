@@ -139,6 +139,12 @@ class Feedback:
     weights: Array | None = None
     numbers: Array | None = None
 
+    def on(self, index: int) -> "Feedback":
+        """The feedback on one output wire, for a part whose wires do not all have slopes."""
+        per_wire = "wires", "errors", "outputs", "messages"
+        one: dict[str, Any] = {name: (getattr(self, name)[index],) for name in per_wire}
+        return dataclasses.replace(self, **one)
+
     @cached_property
     def slopes(self) -> Batches:
         """Each row's gradient of the error with respect to the outputs."""

@@ -12,7 +12,6 @@ from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_array, column_or_1d
 
 from .._base.registry import pickled_as
-from .._diagram.error import class_probabilities, expected, shifts_freely
 from .data import read_weights
 from .estimator_base import Estimator, output_error
 from .estimator_rows import Rows, count, scaled, updated
@@ -135,7 +134,7 @@ class Classifier(ClassifierMixin, Estimator):
         """Each class's probability. Outputs that are not logits are clipped and normalised."""
         outputs = self._outputs(X)
         if self._marks is None:
-            return class_probabilities(outputs, output_error(self.model_))
+            return output_error(self.model_).class_probabilities(outputs)
         given = output_error(self.model_).probabilities(outputs)
         return np.clip(outputs if given is None else given, 1e-15, 1 - 1e-15)
 
@@ -201,7 +200,7 @@ class Regressor(RegressorMixin, Estimator):
 
     def _targets(self, model: Model, rows: Rows, fresh: bool) -> tuple[Any, dict[str, Any]]:
         linked = (
-            not shifts_freely(output_error(model), model.learner.cod.wires[0].size)
+            not output_error(model).shifts_freely(model.learner.cod.wires[0].size)
             if fresh
             else self._linked
         )
@@ -239,7 +238,7 @@ class Regressor(RegressorMixin, Estimator):
     def predict(self, X: Any) -> np.ndarray:
         """The answer for each row, in the targets' own units."""
         outputs = self._outputs(X)
-        outputs = expected(outputs, output_error(self.model_)) if self._linked else outputs
+        outputs = output_error(self.model_).expected(outputs) if self._linked else outputs
         values = self.target_scaler_.inverse_transform(outputs)
         if self._is_stock() and self._least is not None:
             values = np.maximum(values, np.where(self._least < 0, -np.inf, self._least / 2))

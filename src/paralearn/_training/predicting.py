@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from .._diagram.boxes import Batch
-from .._diagram.error import class_probabilities
 from .._diagram.values import Batches
 from .._engine.runner import Examples
 from ..protocol import Flank
@@ -40,4 +39,4 @@ def arrived_probabilities(trainer: Trainer, X: Any, count: int) -> np.ndarray:
     scores = np.asarray(found[wire], np.float64)[:, :count]
     if count < 2:
         return np.ones_like(scores)
-    return class_probabilities(scores, trainer.graph.error_on(wire))
+    return trainer.graph.error_on(wire).class_probabilities(scores)

@@ -9,13 +9,13 @@ from typing import Annotated, Any
 import jax
 import numpy as np
 
+from ..errors import ErrorLike, as_error
 from ..optimizers import Optimizer, StepSize, as_optimizer, as_step
 from ..protocol import (
     Array,
     Batch,
     Batches,
     Error,
-    ErrorLike,
     Feedback,
     Learner,
     Message,
@@ -23,7 +23,6 @@ from ..protocol import (
     Space,
     Tree,
     Whole,
-    as_error,
     as_space,
     precision,
     saveable,

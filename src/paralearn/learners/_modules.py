@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..protocol import Gradient, Graph, Learner, Nested, Params
+from ..protocol import Gradient, Graph, Learner, Nested
 from ._jax_modules import Wrapped
 from ._torch import Torch
 
 
-def _modules(graph: Graph, params: Params) -> Iterator[tuple[str, Torch | Wrapped, Any]]:
+def _modules(graph: Graph, params: dict[str, Any]) -> Iterator[tuple[str, Torch | Wrapped, Any]]:
     """Each wrapped module with its name and state, also inside loops and other nested boxes."""
     for name, key, node in zip(graph.names, graph.keys, graph.nodes, strict=True):
         if key != name:  # It has no state, or shares an earlier part's.

@@ -11,18 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..protocol import (
-    Batches,
-    Feedback,
-    Message,
-    R,
-    Slope,
-    Space,
-    as_request,
-    as_slope,
-    floats,
-    no_change,
-)
+from ..protocol import Batches, Feedback, Message, R, Slope, Space, floats, no_change
 from ._support import cut, flat, side_by_side
 
 # The most input numbers in one call.
@@ -86,13 +75,13 @@ def directions(rng: np.random.Generator, count: int, size: int) -> tuple[np.ndar
 def scores(outputs: Batches, feedback: Feedback) -> np.ndarray:
     """The first-order error of several versions of the batch, laid end to end: (versions, rows)."""
     total = np.zeros(())
-    ends = feedback.messages, feedback.outputs, feedback.wires, feedback.errors
-    for output, message, produced, wire, error in zip(outputs, *ends, strict=True):
+    ends = feedback.outputs, feedback.wires, feedback.errors
+    for index, (output, produced, wire, error) in enumerate(zip(outputs, *ends, strict=True)):
         if wire.numeric and floats(produced):
-            slope = flat(np.asarray(as_slope(message, produced, wire, error), np.float64))
+            slope = flat(np.asarray(feedback.on(index).slopes[0], np.float64))
             total = total + (output.reshape(-1, *slope.shape) * slope).sum(-1)
         else:
-            request = as_request(message, produced, wire, error)
+            request = feedback.on(index).requests[0]
             wanted = np.concatenate([request] * (len(output) // len(produced)))
             total = total + error.value(output, wanted).reshape(-1, feedback.rows)
     return total

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import ErrorLike, as_error
 from ..protocol import (
     Array,
     Batch,
     Batches,
     Error,
-    ErrorLike,
     Feedback,
     Index,
     Learner,
@@ -23,7 +23,6 @@ from ..protocol import (
     Slope,
     Space,
     as_dtype,
-    as_error,
     as_space,
     floats,
     is_float,

@@ -1,12 +1,12 @@
 """All that it takes to write a part, a function, a wire, an error or a rule.
 
-The stock of parts is written on these names alone.
+The stock of parts is written on this module and on `errors`. For its sake, core names whose home
+is `paralearn` or `paralearn.para`, such as `R`, `Learner` and `copy`, can be imported from here.
 """
 
 from .._base.arrays import (
     Array,
     Tree,
-    all_finite,
     as_dtype,
     floats,
     is_float,
@@ -19,7 +19,7 @@ from .._base.arrays import (
     weighted,
 )
 from .._base.caches import compiled
-from .._base.exceptions import CompositionError
+from .._base.exceptions import CompositionError as CompositionError
 from .._base.initial import check_scheme, draw_weights, shapes
 from .._base.reading import fixed_array, place, real_array
 from .._base.registry import saveable
@@ -34,101 +34,85 @@ from .._base.settings import (
     real_number,
     whole_number,
 )
-from .._base.states import conform_state, consensus, filled, mismatch, shapes_of
-from .._category.backprop import Backprop
-from .._category.bimonoid import add, bias, copy, discard, scale, zero
+from .._base.states import conform_state, consensus, mismatch
+from .._category.backprop import Backprop as Backprop
+from .._category.bimonoid import add as add
+from .._category.bimonoid import bias as bias
+from .._category.bimonoid import copy as copy
+from .._category.bimonoid import discard as discard
+from .._category.bimonoid import scale as scale
+from .._category.bimonoid import zero as zero
 from .._category.gradient import Gradient, pull_back
 from .._category.layers import Activation, Dense
-from .._category.learn import Learner
-from .._category.para import Para, tie
-from .._category.wiring import Wiring, identity
+from .._category.learn import Learner as Learner
+from .._category.para import Para as Para
+from .._category.para import tie as tie
+from .._category.wiring import Wiring as Wiring
+from .._category.wiring import identity as identity
 from .._diagram.boxes import Batch, Box, Function, Inside, Part, Regroup
 from .._diagram.diagram import placing
 from .._diagram.editor import Editor
-from .._diagram.error import Error, class_probabilities, expected, row_sums, shifts_freely
-from .._diagram.graph import Graph, Group, Node
-from .._diagram.indices import Index
-from .._diagram.messages import Feedback, Message, Request, Slope, as_request, as_slope, no_change
-from .._diagram.parameters import Params, precision, templates
-from .._diagram.sequences import Padded, Seq, masked
-from .._diagram.spaces import R, Set, Space, Wire, as_space
-from .._diagram.sparse import Sparse, SparseRows
+from .._diagram.error import Error, row_sums
+from .._diagram.graph import Graph, Node
+from .._diagram.indices import Index as Index
+from .._diagram.messages import Feedback, Message, Request, Slope, no_change
+from .._diagram.parameters import precision
+from .._diagram.sequences import Padded, masked
+from .._diagram.sequences import Seq as Seq
+from .._diagram.spaces import R as R
+from .._diagram.spaces import Set as Set
+from .._diagram.spaces import Space as Space
+from .._diagram.spaces import Wire, as_space
+from .._diagram.sparse import Sparse as Sparse
+from .._diagram.sparse import SparseRows
 from .._diagram.sweep import Sweep
 from .._diagram.values import Batches, join, pack, read_rows, refuse_flaws, row_count
-from ..errors import Alpha, ErrorLike, as_error
 from ._flank import Flank
 from ._nested import Nested
 
 __all__ = [
     "Activation",
-    "Alpha",
     "Array",
-    "Backprop",
     "Batch",
     "Batches",
     "Box",
     "Check",
-    "CompositionError",
     "Dense",
     "Editor",
     "Error",
-    "ErrorLike",
     "Feedback",
     "Flank",
     "Function",
     "Gradient",
     "Graph",
-    "Group",
-    "Index",
     "Inside",
     "Instance",
-    "Learner",
     "Message",
     "Nested",
     "Node",
     "OneOf",
     "Padded",
-    "Para",
-    "Params",
     "Part",
     "Positive",
-    "R",
     "Real",
     "Regroup",
     "Request",
-    "Seq",
-    "Set",
     "Settings",
     "Slope",
-    "Space",
-    "Sparse",
     "SparseRows",
     "Sweep",
     "Tree",
     "Whole",
     "Wire",
-    "Wiring",
-    "add",
-    "all_finite",
     "as_dtype",
-    "as_error",
-    "as_request",
-    "as_slope",
     "as_space",
-    "bias",
     "check_scheme",
-    "class_probabilities",
     "compiled",
     "conform_state",
     "consensus",
-    "copy",
-    "discard",
     "draw_weights",
-    "expected",
-    "filled",
     "fixed_array",
     "floats",
-    "identity",
     "is_float",
     "is_traced",
     "join",
@@ -150,15 +134,9 @@ __all__ = [
     "row_mean",
     "row_sums",
     "saveable",
-    "scale",
     "shapes",
-    "shapes_of",
-    "shifts_freely",
     "take",
-    "templates",
-    "tie",
     "to_host",
     "weighted",
     "whole_number",
-    "zero",
 ]

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..protocol import Array, Function, Tree, saveable, shapes_of
+from ..protocol import Array, Function, Tree, saveable
 from ._layer import Layer
 from ._rule import Rule
 
@@ -33,7 +33,7 @@ def random_weights(function: Function, seed: int) -> Tree:
 
 
 def weight_shapes(function: Function) -> Tree:
-    return shapes_of(function.trainable(function.template()))
+    return function.trainable(function.template())
 
 
 @saveable("rule.feedback_alignment")

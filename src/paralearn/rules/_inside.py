@@ -15,20 +15,7 @@ import jax
 import jax.extend
 import numpy as np
 
-from ..protocol import (
-    Batch,
-    Batches,
-    Box,
-    Function,
-    Nested,
-    Para,
-    Tree,
-    as_dtype,
-    filled,
-    floats,
-    is_float,
-    shapes_of,
-)
+from ..protocol import Batch, Batches, Box, Function, Nested, Para, Tree, as_dtype, floats, is_float
 
 #: From slopes on the outputs to the gradient of the trainable weights, and slopes on the inputs.
 Pullback = Callable[[Batches], tuple[Tree, Batches]]
@@ -60,7 +47,9 @@ def of_numbers(function: Function, weights: Tree, batch: Batch) -> OfNumbers:
     """The box as a function of its trainable numbers and its inputs."""
 
     def run(numbers: Tree, inputs: Batches) -> Batches:
-        outputs = function.implement(filled(weights, numbers), tuple(inputs), batch.told(function))
+        outputs = function.implement(
+            function.with_trainable(weights, numbers), tuple(inputs), batch.told(function)
+        )
         return tuple(as_dtype(tuple(outputs), batch.dtype))
 
     return run
@@ -73,7 +62,7 @@ def linearise(
     run, numbers = of_numbers(function, weights, batch), function.trainable(weights)
     if through is weights:
         return cast(tuple[Batches, Pullback], jax.vjp(run, numbers, inputs))
-    others = function.trainable(filled(weights, through))
+    others = function.trainable(function.with_trainable(weights, through))
     if opens(function):
         run = _opened(cast(Nested, function), weights, others, batch)
         return cast(tuple[Batches, Pullback], jax.vjp(run, numbers, inputs))
@@ -100,7 +89,7 @@ def passes_through_weights(function: Function) -> bool:
 
         found.append(not _is_affine(run, numbers, inputs) and any(_depend(gradient, numbers)))
 
-    jax.eval_shape(trial, shapes_of(function.template()), inputs)
+    jax.eval_shape(trial, function.template(), inputs)
     return found[0]
 
 
@@ -158,7 +147,7 @@ def _depend(function: Callable[[Tree], Tree], argument: Tree) -> list[bool]:
 
     watch.def_vmap(note)
     twice = jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), shapes_of(argument)
+        lambda x: jax.ShapeDtypeStruct((2, *np.shape(x)), jax.numpy.result_type(x)), argument
     )
     mark = jax.ShapeDtypeStruct((2,), np.float32)  # So that `note` is called in any case.
     jax.eval_shape(jax.vmap(lambda x, m: watch(jax.tree.leaves(function(x)), m)), twice, mark)
@@ -170,7 +159,7 @@ def _opened(function: Nested, weights: Tree, others: Tree, batch: Batch) -> OfNu
     steered = dataclasses.replace(cast(Any, function), body=Para.of(graph))
 
     def run(numbers: Tree, inputs: Batches) -> Batches:
-        state = filled(weights, numbers)
+        state = function.with_trainable(weights, numbers)
         for key, node in graph.owners.items():
             if isinstance(node.box, _Steered):
                 state[key] = state[key], others[key]

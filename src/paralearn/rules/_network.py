@@ -26,7 +26,6 @@ from ..protocol import (
     Tree,
     Wiring,
     as_dtype,
-    filled,
     floats,
     is_float,
     pull_back,
@@ -83,7 +82,7 @@ class Network(Layer):
 
         def run(numbers: Tree, given: Tree) -> Tree:
             values = dict(zip(graph.inputs, given[0], strict=True))
-            weights = filled(self.weights, numbers)
+            weights = self.function.with_trainable(self.weights, numbers)
             return self._held(self._sweep.everything, weights, values, given[1])
 
         numbers = self.function.trainable(self.weights)

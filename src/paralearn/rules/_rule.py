@@ -11,9 +11,9 @@ from typing import Any, ClassVar, cast
 import jax
 import numpy as np
 
+from ..errors import Alpha
 from ..optimizers import StepSize
 from ..protocol import (
-    Alpha,
     Backprop,
     Batch,
     Batches,

@@ -11,12 +11,12 @@ from typing import Annotated, Any
 import numpy as np
 
 from .. import learners, para
+from ..errors import ErrorLike
 from ..optimizers import SGD, Adam
 from ..protocol import (
     Backprop,
     Batch,
     Batches,
-    ErrorLike,
     Feedback,
     Learner,
     Message,

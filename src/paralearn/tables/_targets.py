@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from ..errors import ErrorLike, as_error
 from ..protocol import (
     Batch,
     Batches,
     Error,
-    ErrorLike,
     Feedback,
     Instance,
     Learner,
@@ -23,11 +23,7 @@ from ..protocol import (
     Set,
     Tree,
     Wire,
-    as_error,
-    class_probabilities,
-    expected,
     saveable,
-    shifts_freely,
 )
 from . import _cells as cells
 from ._wires import Fixed
@@ -110,7 +106,7 @@ class Labels(Decoder):
         return {"dom": R(len(keys)), "labels": tuple(self.labels)}
 
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
-        found = class_probabilities(outputs, self.trained) * (
+        found = self.trained.class_probabilities(outputs) * (
             1 if self.boost is None else self.boost
         )
         return found / found.sum(axis=1, keepdims=True)
@@ -197,7 +193,7 @@ class Quantity(Decoder):
     name = "quantity"
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
-        values = expected(outputs, self.trained)[:, 0] * self.scale + self.mean
+        values = self.trained.expected(outputs)[:, 0] * self.scale + self.mean
         return values if self.floor is None else values.clip(self.floor)
 
     def encode(self, answers: np.ndarray) -> np.ndarray:
@@ -235,7 +231,7 @@ def quantity(y: Any, *, error: ErrorLike = "quadratic", name: str | None = None)
         values, trained = _known(values), as_error(error)
     except ValueError as problem:
         raise ValueError(f"y {problem}") from None
-    mean, scale = (values.mean(), values.std() or 1.0) if shifts_freely(trained) else (0.0, 1.0)
+    mean, scale = (values.mean(), values.std() or 1.0) if trained.shifts_freely() else (0.0, 1.0)
     # It keeps the targets' sign, but leaves room to go below them.
     floor = values.min() / 2 if values.min() >= 0 else None
     return Learner.of(Quantity(wire, mean, scale, trained, floor))

@@ -6,12 +6,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ...errors import Quadratic
+from ...errors import ErrorLike, Quadratic, as_error
 from ...protocol import (
     Batch,
     Batches,
     Error,
-    ErrorLike,
     Feedback,
     Instance,
     Learner,
@@ -20,7 +19,6 @@ from ...protocol import (
     R,
     Slope,
     Whole,
-    as_error,
     real_number,
     saveable,
     whole_number,
