@@ -77,6 +77,17 @@ def test_trees_a_solver_and_a_black_box_train_on_two_devices_as_on_one():
     assert len(two._trainer.now.state.params["dense"]["weights"]["W"].devices()) == 2
 
 
+def test_a_lone_process_s_share_is_all_the_rows():
+    X = np.random.default_rng(0).normal(size=(37, 4))
+    whole, own = (
+        plr.Model(plr.Backprop()(NET)).fit(X, X[:, :2], 2, 8, weights=1 + X[:, 0] ** 2, own_share=s)
+        for s in (False, True)
+    )
+    assert_same_params(whole.params, own.params, 0)
+    with pytest.raises(ValueError, match="own_share needs arrays, not a stream"):
+        own.fit([(X, X[:, :2])], own_share=True)
+
+
 def test_the_native_back_end_takes_no_devices():
     with pytest.raises(ValueError, match="the native back end takes no devices"):
         plr.Model(plr.Backprop()(NET), backend="native", devices="all")
@@ -103,6 +114,15 @@ for rule in plr.Backprop(0.1 + rank), plr.Backprop(optimizer=optax.sgd(0.1 + ran
         print(error)
 mixed = f >> plr.learners.trees(2, 2) >> plr.Backprop(0.1)(plr.para.dense(2, 2))
 np.save(f"mixed{rank}", plr.Model(mixed, devices="all").fit(X[:150], Y[:150], 2, 50).predict(X))
+own, w = [slice(0, 3), slice(3, 150)][rank], np.arange(150) % 3 + 1
+shared = plr.Model(mixed, devices="all")
+shared.fit(X[own], Y[own], 2, 50, weights=w[own], own_share=True)
+np.save(f"shared{rank}", shared.predict(X))
+for rows, size in ((X[own, : 4 - rank], 50), (X[own], 50 + rank)):
+    try:
+        shared.fit(rows, Y[own], 1, size, own_share=True)
+    except ValueError as error:
+        print(error)
 """
 
 
@@ -137,7 +157,12 @@ def test_two_processes_on_loopback_match_one(tmp_path):
     weights = saved.learner.to_vector(alone.fit(X[:96], Y[:96], batch_size=16).params)
     mixed = saved.learner >> plr.learners.trees(2, 2) >> plr.Backprop(0.1)(para.dense(2, 2))
     predicted = plr.Model(mixed).fit(X[:150], Y[:150], 2, 50).predict(X)
+    weighted = plr.Model(mixed).fit(X[:150], Y[:150], 2, 50, weights=np.arange(150) % 3 + 1)
+    assert "process 1 could not read its share" in outputs[0]
     for rank, output in enumerate(outputs):
+        shared = np.load(tmp_path / f"shared{rank}.npy")
+        np.testing.assert_allclose(shared, weighted.predict(X), atol=1e-3)
+        assert "have a different batch_size" in output
         np.testing.assert_allclose(np.load(tmp_path / f"weights{rank}.npy"), weights, atol=1e-5)
         found = re.findall(r"processes 0 and 1 have different (\w+)", output)
         assert found == ["parameters", "rows", "batches", "settings", "settings"]

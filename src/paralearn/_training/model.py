@@ -29,6 +29,7 @@ from .progress import progress_bar
 from .released import released_ends
 from .saving import Contents
 from .single import learn_row, predict_row
+from .shares import Shares
 from .sources import Stream, input_blocks, open_source
 from .trainer import Trainer
 from .validation import Metrics, Validation
@@ -144,6 +145,7 @@ class Model:
         stop_on: str = "loss",
         maximize: bool = False,
         callback: Callable[["Model"], object] | None = None,
+        own_share: bool = False,
     ) -> Self:
         """Train for more epochs, continuing from wherever training stopped.
 
@@ -168,6 +170,8 @@ class Model:
             maximize: That metric is better when higher.
             callback: Called with the model several times a second and after each epoch. The
                 model can be saved then, and resumed from that very step.
+            own_share: Under `jax.distributed`, X, Y and the weights are only this process's rows.
+                The steps are those on every process's rows end to end, in their order.
 
         Returns:
             The model.
@@ -196,7 +200,8 @@ class Model:
             needs = "metrics need" if patience is None else "patience needs"
             raise ValueError(f"{needs} validation data: pass validation=(X, Y)")
         X, Y = self._translator.rows(X, Y, learning=True)
-        source = open_source(trainer.graph, trainer.dtype, X, Y, weights)
+        opening = Shares if own_share else open_source
+        source = opening(trainer.graph, trainer.dtype, X, Y, weights)
         if isinstance(source, Stream) and source.once and epochs > 1:
             raise ValueError(
                 "an iterator lasts for one epoch; for more, pass a function that returns a new one"

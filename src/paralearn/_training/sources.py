@@ -40,23 +40,50 @@ class Source:
         """A mark that tells these rows from others, and their windows, shuffled by any `seed`."""
         raise NotImplementedError
 
+    def read(self, rows: np.ndarray) -> Examples:
+        """Some of the rows, by number. A stream has no numbers."""
+        raise NotImplementedError
+
 
 class InMemory(Source):
     def __init__(self, graph: Graph, data: Examples) -> None:
         self.rows, self.weighted = data.rows, data.weights is not None
         self._mark = reading.fingerprint(data)
-        self.data = _numbered(graph, data, slice(None), data.rows, self._mark)
+        self.data = _numbered(graph, data, None, data.rows, self._mark)
 
     def epoch(self, batch_size: int, seed: list[int] | None) -> tuple[int, Iterator[Window]]:
         rows = self.data.rows
         order = np.arange(rows) if seed is None else np.random.default_rng(seed).permutation(rows)
         return self._mark, iter([Window(0, self.data, order, min(batch_size, rows), rows)])
 
+    def read(self, rows: np.ndarray) -> Examples:
+        return self.data.take(rows)
 
-class Mapped(Source):
-    """Checked in one pass, then converted a window at a time. It trains as `InMemory` does."""
+
+class Windowed(Source):
+    """Rows that are read a window at a time. It trains as `InMemory` does."""
 
     rows: int
+
+    def __init__(self, graph: Graph, rows: int) -> None:
+        self._graph, self.rows = graph, rows
+        self._mark = reading.fingerprint(self.read(reading.sampled_rows(rows)), rows)
+
+    def epoch(self, batch_size: int, seed: list[int] | None) -> tuple[int, Iterator[Window]]:
+        return self._mark, self._windows(min(batch_size, self.rows), seed)
+
+    def _windows(self, batch_size: int, seed: list[int] | None) -> Iterator[Window]:
+        order = None if seed is None else np.random.default_rng(seed).permutation(self.rows)
+        span = max(1, _span(self._graph) // batch_size) * batch_size
+        for start in range(0, self.rows, span):
+            stop = min(start + span, self.rows)
+            rows = np.arange(start, stop) if order is None else order[start:stop]
+            data = _numbered(self._graph, self.read(rows), rows, self.rows, self._mark)
+            yield Window(start, data, np.arange(data.rows), batch_size, self.rows)
+
+
+class Mapped(Windowed):
+    """Memory-mapped arrays, which are first checked in one pass."""
 
     def __init__(self, graph: Graph, x: Any, y: Any, weights: Any, dtype: Any, whose: str) -> None:
         self._graph, self._dtype, self._whose = graph, dtype, whose
@@ -65,32 +92,18 @@ class Mapped(Source):
         if len({*counts[0], *counts[1]}) > 1:
             x_rows, y_rows = (" and ".join(map(str, count)) for count in counts)
             raise ValueError(f"{whose}X has {x_rows} rows, but {whose}Y has {y_rows}")
-        self.rows = max([*counts[0], *counts[1]])
-        self._weights = _relative(weights, self.rows, dtype, whose)
+        rows, span = max([*counts[0], *counts[1]]), _span(graph)
+        self._weights = _relative(weights, rows, dtype, whose)
         self.weighted = self._weights is not None
-        self._span = _span(graph)
-        for start in range(0, max(self.rows, 1), self._span):
+        for start in range(0, max(rows, 1), span):
             with _counting_from(start):
-                self._read(slice(start, start + self._span))
-        sample = self._read(reading.sampled_rows(self.rows))
-        self._mark = reading.fingerprint(sample, self.rows)
+                self.read(slice(start, start + span))
+        super().__init__(graph, rows)
 
-    def _read(self, rows: Any) -> Examples:
+    def read(self, rows: Any) -> Examples:
         x, y = _take(self._x, rows), _take(self._y, rows)
         data = reading.read_examples(self._graph, x, y, self._dtype, self._whose)
         return data._replace(weights=take(self._weights, rows))
-
-    def epoch(self, batch_size: int, seed: list[int] | None) -> tuple[int, Iterator[Window]]:
-        return self._mark, self._windows(min(batch_size, self.rows), seed)
-
-    def _windows(self, batch_size: int, seed: list[int] | None) -> Iterator[Window]:
-        order = None if seed is None else np.random.default_rng(seed).permutation(self.rows)
-        span = max(1, self._span // batch_size) * batch_size
-        for start in range(0, self.rows, span):
-            stretch = slice(start, start + span)
-            rows = stretch if order is None else order[stretch]
-            data = _numbered(self._graph, self._read(rows), rows, self.rows, self._mark)
-            yield Window(start, data, np.arange(data.rows), batch_size, self.rows)
 
 
 class Stream(Source):
@@ -134,10 +147,10 @@ def _relative(weights: Any, rows: int, dtype: Any, whose: str) -> np.ndarray | N
 
 
 def _numbered(graph: Graph, data: Examples, rows: Any, total: int, mark: int) -> Examples:
-    """`data`, which is `rows` of `total`, with their numbers if any part asks for them."""
+    """`data`, which is `rows` of `total` or all, with their numbers if any part asks for them."""
     if not graph.uses_numbers:
         return data
-    numbers = np.arange(*rows.indices(total)) if isinstance(rows, slice) else rows
+    numbers = np.arange(total) if rows is None else rows
     return data._replace(numbers=numbers.astype(np.int32), data_rows=total, data_mark=mark)
 
 

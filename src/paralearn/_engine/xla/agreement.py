@@ -46,5 +46,6 @@ def refuse_unlike(devices: OneDevice, checksums: dict[str, int]) -> None:
             if theirs[i] != own[i]:
                 raise ValueError(
                     f"processes {first} and {other} have different {what}; each must build the "
-                    "same model with the same seed, and give fit all the rows and the same settings"
+                    "same model with the same seed, and give fit the same settings and either all "
+                    "the rows or own_share=True"
                 )
