@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Python compiles the few modules that are used, and keeps them. pip would take minutes over all.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo quick test docs bench lint format
 
@@ -43,7 +45,7 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ $(VENV)/.core
 
 # Only ISLP's data is read, so its many dependencies are left out.

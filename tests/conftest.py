@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 
 # Two simulated devices, for the tests of data-parallel training.
@@ -9,6 +10,14 @@ os.environ.setdefault(
     os.path.join(os.path.dirname(__file__), "..", ".pytest_cache", "xla"),
 )
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+# The tests are mostly compiling, and these halve that. XLA aborts on a flag that it does not know.
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    os.environ.setdefault(
+        "XLA_FLAGS",
+        "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
+        "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true",
+    )
 
 import hypothesis
 import jax
