@@ -153,6 +153,7 @@ SEEDS = range(int(os.environ.get("PARALEARN_CASES", "9")))
 def test_random_diagrams_train_as_on_xla(seed, x64, monkeypatch):
     # Every stage is cut as finely as it can be.
     monkeypatch.setattr(workspace, "LEAST_SHARE", 1)
+    monkeypatch.setattr("paralearn._engine.native.operations.dense._LEAST_AHEAD", 1)
     monkeypatch.setattr(runner, "threads", lambda: 1 + seed // 3 % 3)
     learner, X, Y, batch_size = case(seed)
     weights = np.arange(len(Y)) % 3 + 0.5 * (seed % 4) if seed % 3 != 1 else None
@@ -170,6 +171,24 @@ def test_random_diagrams_train_as_on_xla(seed, x64, monkeypatch):
     assert_same_params(found[0][0], found[1][0])
     for ours, theirs in zip(found[0][1:], found[1][1:], strict=True):
         np.testing.assert_allclose(ours, theirs, 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize(("n", "m", "optimizer"), [(131, 20, "sgd"), (37, 75, "adam")])
+def test_reading_a_row_ahead_changes_nothing_wherever_a_run_is_cut(n, m, optimizer, monkeypatch):
+    monkeypatch.setattr(workspace, "LEAST_SHARE", 1)
+    monkeypatch.setattr(runner, "threads", lambda: 2)
+    both = para.dense(n, m) @ para.dense(n, m, bias=False)
+    f = para.copy(R(n)) >> both >> para.add(R(m)) >> para.activation("tanh", R(m))
+    learner = plr.Backprop(0.01, optimizer=optimizer)(f)
+    X, Y = (np.random.default_rng(0).normal(size=(9, width)) for width in (n, m))
+    whole, plain = (
+        plr.Model(learner, backend=backend).fit(X, Y, 1, 1, False) for backend in ("native", "xla")
+    )
+    cut = plr.Model(learner, backend="native")
+    for rows in slice(2), slice(2, 5), slice(5, 9):
+        cut.fit(X[rows], Y[rows], 1, 1, False)
+    assert_same_params(whole.params, cut.params, 0)
+    assert_same_params(whole.params, plain.params, 1e-4)
 
 
 def test_the_cases_reach_every_operation():

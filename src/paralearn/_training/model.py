@@ -28,8 +28,8 @@ from .predicting import arrived_classes, arrived_probabilities, outputs_of
 from .progress import progress_bar
 from .released import released_ends
 from .saving import Contents
-from .single import learn_row, predict_row
 from .shares import Shares
+from .single import learn_row, predict_row
 from .sources import Stream, input_blocks, open_source
 from .trainer import Trainer
 from .validation import Metrics, Validation

@@ -102,6 +102,17 @@ class Lines(NamedTuple):
         return first_lanes(self.width - column, self.start.lanes)
 
 
+class Coming(NamedTuple):
+    """The rows of the data, in the order in which this step and the later ones take them."""
+
+    data: Any
+    stride: Any
+    order: Any
+
+    def row(self, index: Any) -> Any:
+        return self.data + self.order[index] * self.stride[0]
+
+
 @dataclass(frozen=True)
 class Buffer(ByShare):
     """The batch on one wire. Each row is `lines` lines of `width` numbers, `stride` apart.
@@ -117,6 +128,8 @@ class Buffer(ByShare):
     blocked: bool = False
     #: Whether only its reader needs it, and its producer writes all of it at every step.
     spare: bool = False
+    #: If it is a copy of rows of the data, and those of the next step are known.
+    coming: Coming | None = None
 
     @property
     def size(self) -> int:

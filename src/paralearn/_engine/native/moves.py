@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .buffers import Lines, Squares
+from .buffers import Coming, Lines, Squares
 from .language import Pointer, Value, first_lanes, loop, minimum, transposed, when, where
 
 #: How many rows past its batch a kernel may look up, to prefetch them.
@@ -18,10 +18,10 @@ class Stretches(NamedTuple):
     pitch: Any
 
 
-def gather(out: Lines, data: Pointer, stride: Pointer, order: Pointer) -> None:
+def gather(out: Lines, rows: Coming) -> None:
     """Copy this step's rows of the data, and ask for those that come next."""
     for row in loop(out.height):
-        source, later = (data + order[row + ahead] * stride[0] for ahead in (0, ROWS_AHEAD))
+        source, later = rows.row(row), rows.row(row + ROWS_AHEAD)
         for i in out.columns():
             out.line(row).store(i, source.load(i, out.start.lanes, out.real(i)))
             later.prefetch(i)

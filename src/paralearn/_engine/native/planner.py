@@ -4,6 +4,7 @@ Every size and offset that a kernel sees is worked out from the diagram alone.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..._diagram.indices import Index
 from ..._diagram.spaces import Wire
 from ..._diagram.sparse import Sparse
 from . import errors, moves
-from .buffers import Buffer, Entries, PerRow
+from .buffers import Buffer, Coming, Entries, PerRow
 from .compiler import Fixed, Ref
 from .operation import Slopes
 from .reading import Reading
@@ -68,9 +69,9 @@ class Planner:
         if isinstance(wire, Sparse):
             slots, starts = self._ref(f"{name} slots"), self._ref(f"{name} starts")
             return Entries(self._order, slots, self._ref(name), starts, None)
-        out, stride = self.work.buffer(wire.size), self._ref(f"{name} stride")
-        self.work.by_rows(moves.gather, out, self._ref(name), stride, self._order)
-        return out
+        out, data = self.work.buffer(wire.size), (self._ref(name), self._ref(f"{name} stride"))
+        self.work.by_rows(moves.gather, out, Coming(*data, self._order))
+        return replace(out, coming=Coming(*data, self._order.start)) if self._pace else out
 
     def forward(self, to_the_end: bool) -> None:
         """Without `to_the_end`, the last joins and splits are left out: errors span no join."""

@@ -44,8 +44,8 @@ class Update(NamedTuple):
     def at(self, offset: int) -> "Update":
         return self._replace(start=self.start + offset)
 
-    def applier(self) -> Callable[[Any, Value], None]:
-        """In a kernel, a function that takes an offset and the vector of gradients there."""
+    def applier(self) -> Callable[[Any, Value], Any]:
+        """In a kernel, a function of an offset and the gradients there. It gives new weights."""
         method, start = self.method, self.start
         if method is None:
             return lambda at, gradient: start.store(at, start.load(at, gradient.lanes) + gradient)
@@ -53,15 +53,16 @@ class Update(NamedTuple):
         places = [start + k * self.gap for k in range(1, 1 + method.moments)]
         tiny = float(np.finfo(start.dtype).tiny)
 
-        def apply(at: Any, gradient: Value) -> None:
+        def apply(at: Any, gradient: Value) -> Any:
             weights, *old = (p.load(at, gradient.lanes) for p in (start, *places))
             delta, new = method.optimizer.formula(
                 _KERNEL_FUNCTIONS, weights, gradient, old, numbers
             )
-            start.store(at, weights + delta)
+            start.store(at, weights := weights + delta)
             # An idle weight's moments decay to subnormal numbers, on which some CPUs crawl.
             for place, moment in zip(places, new, strict=True):
                 place.store(at, where(abs(moment) < tiny, 0, moment))
+            return weights
 
         return apply
 

@@ -1,23 +1,26 @@
 """Dense layers, on the last axis."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from ...._category.layers import Dense
 from ...._diagram.sparse import Sparse
 from ....para._linear import Affine
 from .. import moves
-from ..buffers import Buffer, Lines, PerThread
+from ..buffers import Buffer, Coming, Lines, PerThread
 from ..call_table import Call
-from ..compiler import Fixed, Ref
+from ..compiler import STEP, Fixed, Ref, has_many_registers
 from ..forms import Lined, line_stride, padded
-from ..language import Pointer, Value, Variable, loop, totals, zeros
+from ..language import Pointer, Value, Variable, loop, totals, where, zeros
 from ..operation import Operation, Planned, Slopes, runs
 from ..products import Grid, Written, as_grid, multiply, strips, transposed_grid
 from ..updates import Update
 from ..use import Use
 from ..workspace import Workspace
 from .table import Table
+
+# Fewer vectors of weights than this stay in the nearest cache, and gain nothing by `line_ahead`.
+_LEAST_AHEAD = 128
 
 # A single line has kernels of its own, which take `wide` vectors of columns at a time.
 
@@ -59,6 +62,32 @@ def line_learn(
                 apply(i * stride + j + v * lanes, number * vector)
 
 
+def line_ahead(
+    out: Pointer, w: Lines, rows: Coming, learning: Any, step: Value, columns: Any, wide: int
+) -> None:
+    """Update the weights and, while they are at hand, multiply the next row by them.
+
+    `learning` is the update and the slope. With none, it is this row, at a run's first step.
+    """
+    lanes, count = out.lanes, 1 if wide > 3 else 2
+    apply = learning and learning[0].applier()
+    now, then = rows.row(0), rows.row(1 if apply else 0)
+    end = columns[1] if apply else where(step.equals(0), columns[1], 0)
+    for j in loop(end, wide * lanes, columns[0]):
+        slopes = learning and [learning[1].load(j + v * lanes) for v in range(wide)]
+        sums = [[Variable(zeros(out.dtype)) for _ in range(wide)] for _ in range(count)]
+        whole = w.height & -count
+        for start, stop, some in [(0, whole, count), (whole, w.height, 1)][:count]:
+            for i in loop(stop, some, start):
+                for k, own in enumerate(sums[:some]):
+                    x, next_x = (row[i + k].astype(out.dtype) for row in (now, then))
+                    for v, cell in enumerate(own):
+                        at = (i + k) * w.stride + j + v * lanes
+                        cell += next_x * (apply(at, x * slopes[v]) if apply else w.start.load(at))
+        for v, (first, *rest) in enumerate(zip(*sums, strict=True)):
+            out.store(j + v * lanes, sum(rest, first.now()))
+
+
 @runs(Dense, Affine)
 def pick(box: Any, lanes: int) -> Operation:
     return (Table if isinstance(box.dom, Sparse) else Layer)(box, lanes)
@@ -83,10 +112,10 @@ class Layer(Operation):
 
     def plan(self, use: Use, *inputs: Buffer) -> Planned:
         work, x = use.work, use.work.laid(inputs[0], self.n)
-        z, way = (
-            work.buffer(self.m, x.lines),
-            self._line if work.rows * x.lines == 1 else self._batch,
-        )
+        z, way = work.buffer(self.m, x.lines), self._batch
+        if work.rows * x.lines == 1:
+            ahead = x.coming and use.learns and not use.weights["W"].tied
+            way = self._ahead if ahead and self.n * self.vectors >= _LEAST_AHEAD else self._line
         request, learn = way(use, x, z)
 
         def backward(slope: Buffer) -> Slopes:
@@ -129,6 +158,33 @@ class Layer(Operation):
             weights.learn(calls, self.n, cost, self.lanes)
 
         return request, learn
+
+    def _ahead(self, use: Use, x: Buffer, z: Buffer) -> Any:
+        """A line of the data is known a step early, so one pass over the weights does for two."""
+        work, weights, rows = use.work, use.weights["W"], cast(Coming, x.coming)
+        cost = self.vectors * (1 + weights.cost)
+        spans = strips(self.m, self.lanes, 8 if has_many_registers() else 2)
+        sums = {own: work.like(z) for own in work.cut(self.n, cost, self.lanes)}
+
+        def calls(own: range, learning: Any = None) -> list[Call]:
+            w, part = self._matrix(weights.start, own), rows._replace(data=rows.data + own.start)
+            given = sums[own].start, w, part, learning, STEP
+            return [Call(line_ahead, (*given, *span)) for span in spans]
+
+        work.side_by_side([[call for own in sums for call in calls(own)]])
+        bias = use.start("b")
+        total = replace(z, start=bias) if bias else work.like(z)
+        for term in sums.values():
+            work.pointwise(moves.added, [z], [total, term])
+            total = z
+
+        def learn(slope: Buffer) -> None:
+            def learning(update: Any, own: range) -> list[Call]:
+                return calls(own, (update.at(own.start * self.stride), slope.start))
+
+            weights.learn(learning, self.n, cost, self.lanes)
+
+        return None, learn
 
     def _batch(self, use: Use, x: Buffer, z: Buffer) -> Any:
         work, weights = use.work, use.weights["W"]
