@@ -20,6 +20,7 @@ plugins:
         python:
           paths: [src]
           options:
+            extensions: [griffe_sphinx] # Reads the "#:" comments on attributes.
             show_source: false
             show_bases: false
             show_root_toc_entry: false

@@ -15,7 +15,15 @@ __all__ = ["Cosine", "Exponential", "Linear", "Piecewise", "Schedule"]
 
 
 class Schedule(Settings):
-    """A function from the count of steps so far to the step size, in NumPy or under tracing."""
+    """A function from the count of steps so far to the step size, in NumPy or under tracing.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> schedule = plr.schedules.Linear(0.1, steps=100)
+        >>> f = plr.Backprop(schedule)(plr.para.dense(2, 1))
+        >>> round(float(schedule(50)), 3)
+        0.05
+    """
 
     def __call__(self, count: Array) -> Array:
         raise NotImplementedError
@@ -53,7 +61,13 @@ class Cosine(Schedule):
 @saveable("schedule.linear")
 @dataclass(frozen=True)
 class Linear(Schedule):
-    """Goes in a line from `start` to `end` over `steps`, and stays there."""
+    """Goes in a line from `start` to `end` over `steps`, and stays there.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> [float(plr.schedules.Linear(1.0, steps=4)(count)) for count in (0, 1, 4, 9)]
+        [1.0, 0.75, 0.0, 0.0]
+    """
 
     start: Annotated[float, Real()]
     steps: Annotated[int, Whole(1)]
@@ -67,7 +81,13 @@ class Linear(Schedule):
 @saveable("schedule.exponential")
 @dataclass(frozen=True)
 class Exponential(Schedule):
-    """Shrinks smoothly from `start`, by the factor `rate` every `steps`."""
+    """Shrinks smoothly from `start`, by the factor `rate` every `steps`.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> [float(plr.schedules.Exponential(1.0, 0.5, steps=10)(count)) for count in (0, 10, 20)]
+        [1.0, 0.5, 0.25]
+    """
 
     start: Annotated[float, Real()]
     rate: Annotated[float, Real()]
@@ -80,7 +100,16 @@ class Exponential(Schedule):
 @saveable("schedule.piecewise")
 @dataclass(frozen=True)
 class Piecewise(Schedule):
-    """`sizes[0]` until step `boundaries[0]`, then `sizes[1]`, and so on."""
+    """`sizes[0]` until step `boundaries[0]`, then `sizes[1]`, and so on.
+
+    Raises:
+        ValueError: The boundaries do not rise, or are not one fewer than the sizes.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> [float(plr.schedules.Piecewise([1.0, 0.5], [10])(count)) for count in (9, 10)]
+        [1.0, 0.5]
+    """
 
     sizes: Sequence[float]
     boundaries: Sequence[int]

@@ -10,6 +10,10 @@ class PartError(Exception):
     When the part itself raised, this is also an instance of that exception's class, so existing
     `except` clauses still catch it.
 
+    Args:
+        part: The full name of the part, such as "encoder/dense".
+        problem: What went wrong.
+
     Examples:
         >>> import paralearn as plr
         >>> broken = plr.Learner(plr.R(1), plr.R(1), implement=lambda p, a: 1 / 0, name="mine")
@@ -33,11 +37,31 @@ class PartError(Exception):
 
 
 class NonFiniteError(PartError, FloatingPointError, ValueError):
-    """A part produced NaN or infinity; `part` is its name. The model is as before that step."""
+    """A part produced NaN or infinity; `part` is its name. The model is as before that step.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> f = plr.Learner(plr.R(1), plr.R(1), implement=lambda p, a: a * np.inf, name="mine")
+        >>> try:
+        ...     plr.Model(f).fit([1.0], [1.0])
+        ... except plr.NonFiniteError as error:
+        ...     print(error.part)
+        mine
+    """
 
 
 class CompositionError(TypeError, ValueError):
-    """Two morphisms do not compose. The message names the two parts that meet, and their types."""
+    """Two morphisms do not compose. The message names the two parts that meet, and their types.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> from paralearn import R, para
+        >>> try:
+        ...     para.dense(2, 3) >> para.dense(4, 1)
+        ... except plr.CompositionError as error:
+        ...     print("R(3)" in str(error), "R(4)" in str(error))
+        True True
+    """
 
 
 @functools.lru_cache(maxsize=64)

@@ -11,7 +11,24 @@ from .arrays import Array, is_float
 
 
 def real_array(data: Any, dtype: Any) -> Array:
-    """Read numbers from a list, array or dataframe, refusing text and complex values."""
+    """Read numbers from a list, array or dataframe, refusing text and complex values.
+
+    Args:
+        data: The numbers. None and masked entries become NaN.
+        dtype: The type of the result, or None to keep the data's own.
+
+    Returns:
+        An array, which may share memory with `data`.
+
+    Raises:
+        ValueError: It is ragged or not real. The message is a phrase to follow the data's name.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn.protocol import real_array
+        >>> real_array([1, None], np.float32)
+        array([ 1., nan], dtype=float32)
+    """
     if isinstance(data, jax.core.Tracer) or (isinstance(data, list | tuple) and _has_tracer(data)):
         return jnp.asarray(data, dtype)
     if isinstance(data, np.ma.MaskedArray):
@@ -54,7 +71,19 @@ def _from_objects(array: np.ndarray) -> np.ndarray:
 
 
 def place(index: tuple[int, ...]) -> str:
-    """Say where an entry of a batch is."""
+    """Say where an entry of a batch is.
+
+    Args:
+        index: The entry's index, with its row first.
+
+    Returns:
+        Words for a message, such as one from `Wire.flaw`.
+
+    Examples:
+        >>> from paralearn.protocol import place
+        >>> place((3, 1))
+        'row 3, column 1'
+    """
     row, *rest = (int(i) for i in index)
     if not rest:
         return f"row {row}"
@@ -62,7 +91,24 @@ def place(index: tuple[int, ...]) -> str:
 
 
 def fixed_array(data: Any, what: str) -> np.ndarray:
-    """A finite, read-only float64 copy, for a box to keep."""
+    """A finite, read-only float64 copy, for a box to keep.
+
+    Args:
+        data: Numbers in a list, an array or a dataframe.
+        what: What messages call it.
+
+    Returns:
+        A NumPy array of the same shape.
+
+    Raises:
+        ValueError: It is ragged, or holds anything but finite real numbers.
+
+    Examples:
+        >>> from paralearn.protocol import fixed_array
+        >>> fixed_array([1, float("nan")], "the centre")
+        Traceback (most recent call last):
+        ValueError: the centre is not finite at [1]
+    """
     try:
         array = np.array(real_array(data, np.float64))
     except ValueError as error:

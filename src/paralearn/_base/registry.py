@@ -21,6 +21,12 @@ def saveable(tag: str) -> Callable[[T], T]:
     The tag and the field names become part of the file format. Loading calls the constructor
     on whatever the file says, so the constructor must check its arguments.
 
+    Args:
+        tag: Its name in files. Start it with your package's name, so that it is yours alone.
+
+    Returns:
+        A class decorator.
+
     Raises:
         TypeError: The class is not a dataclass.
         ValueError: The tag belongs to another class.

@@ -12,14 +12,44 @@ import numpy as np
 
 
 def whole_number(value: Any, what: str, least: int = 0) -> int:
-    """Return `value` as an int, or say why `what` cannot have that value."""
+    """Return `value` as an int, or say why `what` cannot have that value.
+
+    Args:
+        value: An argument, as the user gave it.
+        what: What the message calls it.
+        least: The smallest value allowed.
+
+    Raises:
+        ValueError: It is a float, a boolean, or too small.
+
+    Examples:
+        >>> from paralearn.protocol import whole_number
+        >>> whole_number(2.5, "the width")
+        Traceback (most recent call last):
+        ValueError: the width must be a whole number, at least 0; got 2.5
+    """
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise ValueError(f"{what} must be a whole number, at least {least}; got {value!r}")
     return int(value)
 
 
 def real_number(value: Any, what: str, least: float = 0.0, below: float = np.inf) -> float:
-    """Return `value` as a finite float in [least, below), or say why it is not one."""
+    """Return `value` as a finite float in [least, below), or say why it is not one.
+
+    Args:
+        value: An argument, as the user gave it.
+        what: What the message calls it.
+        least, below: Its range.
+
+    Raises:
+        ValueError: It is not such a number.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn.protocol import real_number
+        >>> real_number(np.float32(0.5), "the rate", below=1)
+        0.5
+    """
     if getattr(value, "shape", None) == ():
         value = value.item()
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
@@ -30,7 +60,21 @@ def real_number(value: Any, what: str, least: float = 0.0, below: float = np.inf
 
 @dataclass(frozen=True)
 class Check:
-    """What a setting may be. `what` names it in messages, in place of "Class's field"."""
+    """What a setting may be. `what` names it in messages, in place of "Class's field".
+
+    Subclass it for a kind of setting of your own, and use it as `Settings` shows.
+
+    Examples:
+        >>> from paralearn.protocol import Check
+        >>> class Even(Check):
+        ...     def __call__(self, value, what):
+        ...         if value % 2:
+        ...             raise ValueError(f"{what} must be even")
+        ...         return value
+        >>> Even()(3, "the width")
+        Traceback (most recent call last):
+        ValueError: the width must be even
+    """
 
     what: str | None = field(default=None, kw_only=True)
 
@@ -41,7 +85,17 @@ class Check:
 
 @dataclass(frozen=True)
 class Whole(Check):
-    """A whole number from `least` to `most`."""
+    """A whole number from `least` to `most`.
+
+    Args:
+        least, most: Both are allowed. A `most` of None is no limit.
+
+    Examples:
+        >>> from paralearn.protocol import Whole
+        >>> Whole(1, 12)(20, "the depth")
+        Traceback (most recent call last):
+        ValueError: the depth must be at most 12; got 20
+    """
 
     least: int = 0
     most: int | None = None
@@ -55,7 +109,16 @@ class Whole(Check):
 
 @dataclass(frozen=True)
 class Real(Check):
-    """A finite number in [least, below)."""
+    """A finite number in [least, below).
+
+    Args:
+        least, below: The value may equal `least`, but not `below`.
+
+    Examples:
+        >>> from paralearn.protocol import Real
+        >>> Real(below=1)(0.5, "the rate")
+        0.5
+    """
 
     least: float = 0.0
     below: float = np.inf
@@ -66,7 +129,17 @@ class Real(Check):
 
 @dataclass(frozen=True)
 class Positive(Check):
-    """A finite number in (0, most]."""
+    """A finite number in (0, most].
+
+    Args:
+        most: The largest value allowed.
+
+    Examples:
+        >>> from paralearn.protocol import Positive
+        >>> Positive()(0, "the rate")
+        Traceback (most recent call last):
+        ValueError: the rate must be above 0; got 0
+    """
 
     most: float = np.inf
 
@@ -80,7 +153,17 @@ class Positive(Check):
 
 @dataclass(frozen=True)
 class OneOf(Check):
-    """One of some names."""
+    """One of some names.
+
+    Args:
+        options: The names that are allowed.
+
+    Examples:
+        >>> from paralearn.protocol import OneOf
+        >>> OneOf(["sum", "mean"])("max", "mode")
+        Traceback (most recent call last):
+        ValueError: unknown mode 'max'; use one of sum, mean
+    """
 
     options: Collection[str]
 
@@ -92,7 +175,14 @@ class OneOf(Check):
 
 @dataclass(frozen=True)
 class Instance(Check):
-    """An instance of `kind`, which `phrase` describes, as in "a wire such as R(3)"."""
+    """An instance of `kind`, which `phrase` describes, as in "a wire such as R(3)".
+
+    Examples:
+        >>> from paralearn.protocol import Instance
+        >>> Instance(str, "text")(3, "the name")
+        Traceback (most recent call last):
+        TypeError: the name must be text; got 3
+    """
 
     kind: Any
     phrase: str | None = None

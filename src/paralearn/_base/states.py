@@ -20,7 +20,20 @@ def shapes_of(tree: Tree) -> Tree:
 
 
 def mismatch(state: Tree, template: Tree) -> str | None:
-    """How a state differs in structure or shape from `template`."""
+    """How a state differs in structure or shape from `template`.
+
+    Args:
+        state, template: Two pytrees of arrays or shapes.
+
+    Returns:
+        A phrase to follow the state's name, or None if they agree.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn.protocol import mismatch, shapes
+        >>> mismatch({"W": np.zeros(3)}, shapes(W=(2,)))
+        "has shape (3,) at ['W'], not (2,)"
+    """
     (have, structure), (want, wanted) = jax.tree.flatten(state), jax.tree.flatten(template)
     if structure != wanted:  # type: ignore[operator]
         return f"has the structure {structure!s:.200}, not {wanted!s:.200}"
@@ -35,7 +48,23 @@ def mismatch(state: Tree, template: Tree) -> str | None:
 
 
 def conform_state(state: Tree, new: Tree) -> Tree:
-    """A traceable part's new state, held to the shapes and dtypes of its old one."""
+    """A traceable part's new state, held to the shapes and dtypes of its old one.
+
+    Args:
+        state, new: The old state, and the one that is to replace it.
+
+    Returns:
+        `new`, in the dtypes of `state`.
+
+    Raises:
+        ValueError: A shape differs, or whole numbers have become floats.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn.protocol import conform_state
+        >>> conform_state({"w": np.zeros(2, np.float32)}, {"w": np.ones(2)})["w"].dtype
+        dtype('float32')
+    """
     if problem := mismatch(new, state):
         raise ValueError(f"its updated state {problem}; a traceable state keeps its shapes")
 
@@ -54,7 +83,21 @@ def filled(state: Tree, numbers: Tree) -> Tree:
 
 
 def consensus(old: Array, proposed: Sequence[Array]) -> Array:
-    """One next value from those of several tied uses: the mean of floats, or else the first."""
+    """One next value from those of several tied uses: the mean of floats, or else the first.
+
+    Args:
+        old: The value before the step.
+        proposed: What each use would make it.
+
+    Returns:
+        An array like `old`.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn.protocol import consensus
+        >>> consensus(np.zeros(1), [np.array([1.0]), np.array([3.0])])
+        array([2.])
+    """
     if len(proposed) == 1 or not is_float(old):
         return proposed[0]
     return old + functools.reduce(operator.add, (new - old for new in proposed)) / len(proposed)

@@ -96,6 +96,13 @@ def add(space: Space, count: int = 2) -> Para:
 
     Like any Para with no parameter, it also composes with learners as it is.
 
+    Args:
+        space: Real wires, or sequences of them.
+        count: How many values it adds.
+
+    Returns:
+        A Para with no parameter.
+
     Examples:
         >>> import paralearn as plr
         >>> plr.para.add(plr.R(1)).implement({}, ([1], [2]))
@@ -105,7 +112,19 @@ def add(space: Space, count: int = 2) -> Para:
 
 
 def zero(space: Space) -> Para:
-    """η: the constant 0."""
+    """η: the constant 0.
+
+    Args:
+        space: Real wires.
+
+    Returns:
+        A Para from `R(0)` to `space`.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> para.zero(R(2)).implement({}, ()).tolist()
+        [0.0, 0.0]
+    """
     return add(space, 0)
 
 
@@ -114,6 +133,13 @@ def copy(space: Space, count: int = 2) -> Para:
 
     On whole numbers, which have no slopes, a request passes where the readers that want a change
     agree on it. Like any Para with no parameter, it also composes with learners as it is.
+
+    Args:
+        space: Any wires of numbers.
+        count: How many copies it makes.
+
+    Returns:
+        A Para from `space` to `space ** count`.
 
     Examples:
         >>> import paralearn as plr
@@ -125,7 +151,20 @@ def copy(space: Space, count: int = 2) -> Para:
 
 
 def discard(space: Space) -> Para:
-    """ε: ignores a value, and so requests no change to it."""
+    """ε: ignores a value, and so requests no change to it.
+
+    Args:
+        space: Any wires of numbers.
+
+    Returns:
+        A Para from `space` to `R(0)`.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> first = plr.identity(plr.R(1)) @ plr.para.discard(plr.R(1))
+        >>> first.implement({}, ([1], [2])).tolist()
+        [1.0]
+    """
     return copy(space, 0)
 
 
@@ -144,7 +183,17 @@ class Scale(Function):
 
 
 def scale() -> Para:
-    """λ(w, x) = wx, from R(1) to R(1). w starts uniform in [-1, 1]."""
+    """λ(w, x) = wx, from R(1) to R(1). w starts uniform in [-1, 1].
+
+    Returns:
+        A Para whose one part is "scale".
+
+    Examples:
+        >>> from paralearn import para
+        >>> f = para.scale()
+        >>> f.implement(f.from_vector([2.0]), [3]).tolist()
+        [6.0]
+    """
     return Para.of(Scale())
 
 
@@ -163,5 +212,15 @@ class Bias(Function):
 
 
 def bias() -> Para:
-    """β(w) = w, from R(0) to R(1). w starts at 0."""
+    """β(w) = w, from R(0) to R(1). w starts at 0.
+
+    Returns:
+        A Para whose one part is "bias".
+
+    Examples:
+        >>> from paralearn import para
+        >>> f = para.bias()
+        >>> f.implement(f.from_vector([2.0]), ()).tolist()
+        [2.0]
+    """
     return Para.of(Bias())

@@ -24,7 +24,28 @@ from ..optimizers import Optimizer, StepSize, as_step
 def pull_back(
     function: Function, pullback: Callable[[Batches], Any], slopes: Batches, weights: Array | None
 ) -> tuple[Tree, Batches]:
-    """The rows' gradients summed by weight, and each row's own slope on the inputs, unweighted."""
+    """The rows' gradients summed by weight, and each row's own slope on the inputs, unweighted.
+
+    Args:
+        function: The box that was run.
+        pullback: From `jax.vjp` of it, in its weights and its inputs.
+        slopes: Those on its outputs.
+        weights: The rows' weights, or None.
+
+    Returns:
+        The gradient of the box's weights, and the slopes on its inputs.
+
+    Examples:
+        >>> import jax, numpy as np
+        >>> from paralearn import para
+        >>> from paralearn.protocol import pull_back
+        >>> x = np.ones((2, 1))
+        >>> _, pullback = jax.vjp(lambda w, xs: (w * xs[0],), 2.0, (x,))
+        >>> box = para.scale().parts["scale"]
+        >>> total, (back,) = pull_back(box, pullback, (x,), np.array([3.0, 1.0]))
+        >>> float(total), back.tolist()
+        (4.0, [[2.0], [2.0]])
+    """
     total, back = pullback(weighted(slopes, weights))
     if weights is None:
         return total, back
@@ -46,6 +67,23 @@ class Gradient(Part):
 
     Its state is `{"weights": the function's parameter, "optimizer": the optimiser's state}`, and
     its change is the mean of the rows' gradients. Other rules subclass it.
+
+    Args:
+        function: The box that it trains.
+        step, optimizer: The step size or schedule, and an `optimizers.Optimizer`.
+        reads: The error in which it reads requests.
+        writes: The error in which it writes them. None is whatever the part in front reads.
+        reading: Whether `reads` was "given", is to be "inferred" from the parts in front, or counts
+            only at an "output".
+
+    Raises:
+        ValueError: A function with a parameter is left to infer its error.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> part = plr.Backprop(0.1)(plr.para.dense(2, 1)).parts["dense"]
+        >>> isinstance(part, plr.protocol.Gradient), list(part.init(0))
+        (True, ['weights', 'optimizer'])
     """
 
     function: Annotated[Function, Instance(Function)]
@@ -192,6 +230,7 @@ class Gradient(Part):
         ]
 
     def weights(self, state: Tree) -> Tree:
+        """The function's parameter, within this part's state."""
         return None if self.stateless else state["weights"]
 
     def stalled(self, state: Tree) -> str | None:

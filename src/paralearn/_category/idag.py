@@ -72,6 +72,19 @@ class IDAG:
 
         Each connection gets a λ. Each name that is not an input gets a β and, unless it is listed
         in `linear`, a σ.
+
+        Args:
+            edges: Pairs of names, which are any hashable values.
+            inputs, outputs: Their names, in order.
+            linear: The neurons that have no activation, which suits outputs.
+
+        Raises:
+            ValueError: A connection is repeated, enters an input, or closes a cycle.
+
+        Examples:
+            >>> from paralearn import IDAG
+            >>> IDAG.from_edges([("x", "h"), ("h", "y")], ["x"], ["y"], linear=["y"])
+            <IDAG 1 -> 1: 2 λ, 2 β, 1 σ>
         """
         return wrap(neurons.from_edges(edges, inputs, outputs, linear))
 
@@ -86,6 +99,19 @@ class IDAG:
         """`from_edges` for a NetworkX digraph. Attributes, such as edge weights, are not read.
 
         The inputs and outputs default to its sources and sinks, in the order of its nodes.
+
+        Args:
+            graph: A `networkx.DiGraph` with no cycle.
+            inputs, outputs, linear: As in `from_edges`.
+
+        Raises:
+            TypeError: `graph` is not directed.
+
+        Examples:
+            >>> from paralearn import IDAG
+            >>> import networkx
+            >>> IDAG.from_networkx(networkx.DiGraph([("x", "h"), ("h", "y")]))
+            <IDAG 1 -> 1: 2 λ, 2 β, 2 σ>
         """
         if not hasattr(graph, "is_directed") or not graph.is_directed():
             raise TypeError(f"from_networkx takes a DiGraph; got a {type(graph).__name__}")
@@ -97,46 +123,103 @@ class IDAG:
 
     @staticmethod
     def of(net: NNet) -> "IDAG":
-        """The functor NNet → IDAG."""
+        """The functor NNet → IDAG.
+
+        Args:
+            net: Each of its connections becomes a λ, and each neuron a β and a σ.
+
+        Raises:
+            TypeError: `net` is not an `NNet`.
+
+        Examples:
+            >>> from paralearn import IDAG, NNet
+            >>> IDAG.of(NNet.full(2, 1))
+            <IDAG 2 -> 1: 2 λ, 1 β, 1 σ>
+        """
         if not isinstance(net, NNet):
             raise TypeError(f"IDAG.of takes an NNet; for a list of edges, use from_edges: {net!r}")
         return wrap(neurons.from_layers(net.dom, net.layers))
 
     @staticmethod
     def identity(n: int) -> "IDAG":
-        """n bare wires."""
+        """n bare wires.
+
+        Examples:
+            >>> from paralearn import IDAG
+            >>> IDAG.identity(2).edges.tolist()
+            [[0, 2], [1, 3]]
+        """
         return IDAG.copy(n, 1)
 
     @staticmethod
     def swap(n: int, m: int) -> "IDAG":
-        """The braiding, which takes the first n wires past the other m."""
+        """The braiding, which takes the first n wires past the other m.
+
+        Examples:
+            >>> from paralearn import IDAG
+            >>> IDAG.swap(1, 1).edges.tolist()
+            [[1, 2], [0, 3]]
+        """
         size = interface(n, "an idag's inputs") + interface(m, "an idag's inputs")
         return _wires(size, size, np.roll(np.arange(size), m), np.arange(size))
 
     @staticmethod
     def copy(n: int, count: int = 2) -> "IDAG":
-        """δ: `count` copies of n wires."""
+        """δ: `count` copies of n wires.
+
+        Examples:
+            >>> from paralearn import IDAG
+            >>> IDAG.copy(2, 3).cod
+            6
+        """
         cod = _repeated(n, count)
         return _wires(n, cod, np.tile(np.arange(n), count), np.arange(cod))
 
     @staticmethod
     def add(n: int, count: int = 2) -> "IDAG":
-        """μ: the sum of `count` bundles of n wires."""
+        """μ: the sum of `count` bundles of n wires.
+
+        Examples:
+            >>> from paralearn import IDAG
+            >>> (IDAG.copy(1) >> IDAG.add(1)).counts.tolist()  # One edge, which counts twice.
+            [2]
+        """
         dom = _repeated(n, count)
         return _wires(dom, n, np.arange(dom), np.tile(np.arange(n), count))
 
     @staticmethod
     def discard(n: int) -> "IDAG":
-        """ε: n inputs, and no output."""
+        """ε: n inputs, and no output.
+
+        Examples:
+            >>> from paralearn import IDAG
+            >>> IDAG.discard(2).cod
+            0
+        """
         return IDAG.copy(n, 0)
 
     @staticmethod
     def zero(n: int) -> "IDAG":
-        """η: n outputs that no edge enters."""
+        """η: n outputs that no edge enters.
+
+        Examples:
+            >>> from paralearn import IDAG
+            >>> IDAG.zero(2).dom
+            0
+        """
         return IDAG.add(n, 0)
 
     def then(self, other: "IDAG") -> "IDAG":
-        """Composition in series. This graph's nodes come first."""
+        """Composition in series. This graph's nodes come first.
+
+        Raises:
+            CompositionError: `other` has not as many inputs as this graph has outputs.
+
+        Examples:
+            >>> from paralearn import IDAG, NNet
+            >>> IDAG.copy(1) >> IDAG.of(NNet.full(2, 1))
+            <IDAG 1 -> 1: 2 λ, 1 β, 1 σ>
+        """
         if self.cod != _as_idag(other).dom:
             raise CompositionError(
                 f"cannot compose {self}, which gives {self.cod} outputs, with {other}, which "
@@ -145,7 +228,13 @@ class IDAG:
         return _new(_Pair(self, other, True), self.dom, other.cod)
 
     def tensor(self, other: "IDAG") -> "IDAG":
-        """Composition in parallel. This graph's nodes come first."""
+        """Composition in parallel. This graph's nodes come first.
+
+        Examples:
+            >>> from paralearn import IDAG, NNet
+            >>> IDAG.of(NNet.full(2, 1)) @ IDAG.identity(1)
+            <IDAG 3 -> 2: 2 λ, 1 β, 1 σ>
+        """
         dom, cod = self.dom + _as_idag(other).dom, self.cod + other.cod
         return _new(_Pair(self, other, False), dom, cod)
 

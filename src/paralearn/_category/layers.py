@@ -22,7 +22,19 @@ from .._diagram.values import Batches
 @saveable("para.dense")
 @dataclass(frozen=True)
 class Dense(Function):
-    """a @ W + b."""
+    """a @ W + b.
+
+    Args:
+        n, m: The sizes of its input and its output. W has shape (n, m), and b has shape (m,).
+        scheme: How `draw_weights` starts W.
+        name: Its key in the parameters.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> from paralearn.protocol import Dense
+        >>> plr.Para.of(Dense(2, 3)).init()["dense"]["W"].shape
+        (2, 3)
+    """
 
     n: Annotated[int, Whole(1, what="a dense layer's inputs")]
     m: Annotated[int, Whole(1, what="a dense layer's outputs")]
@@ -178,7 +190,22 @@ class SparseAffine(Function):
 @saveable("para.activation")
 @dataclass(frozen=True)
 class Activation(Function):
-    """σ on each coordinate: a name in `ACTIVATIONS`, or a function of one number."""
+    """σ on each coordinate: a name in `ACTIVATIONS`, or a function of one number.
+
+    Args:
+        function: As in `para.activation`, which makes this box.
+        dom: Its wires, which are the same at both ends.
+        name: By default, the function's.
+
+    Raises:
+        TypeError: A wire does not carry numbers.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> from paralearn.protocol import Activation
+        >>> plr.Para.of(Activation("relu", plr.R(2))).implement({}, [-1, 2]).tolist()
+        [0.0, 2.0]
+    """
 
     function: str | Callable[[Array], Array]
     dom: Space

@@ -150,6 +150,13 @@ class Learner(Diagram):
 
         p is left as it was. An example has one value for one wire, and a tuple for several.
 
+        Args:
+            p: A parameter, as from `init`.
+            a, b: One value of `dom`, and one of `cod`.
+
+        Returns:
+            The new parameter.
+
         Examples:
             >>> import paralearn as plr
             >>> f = plr.Backprop(0.5)(plr.para.scale())
@@ -162,6 +169,12 @@ class Learner(Diagram):
 
     def request(self, p: Params, a: Any, b: Any) -> Any:
         """r(p, a, b): the input that this learner would have preferred to a, in order to give b.
+
+        Args:
+            p, a, b: As in `update`.
+
+        Returns:
+            One value of `dom`.
 
         Raises:
             PartError: If the error that the request is written in has no inverse.
@@ -186,6 +199,9 @@ class Learner(Diagram):
         Training the composite on (a, b) is training each part on its own pair. A pair also has
         `output`, `slope`, `preferred_output`, `input_slope` and `preferred_input`: a preferred
         value is the value moved against its slope, which is easier to read than a request.
+
+        Args:
+            p, a, b: As in `update`.
 
         Examples:
             >>> import paralearn as plr

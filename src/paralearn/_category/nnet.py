@@ -27,7 +27,20 @@ class NNet:
 
     @staticmethod
     def layer(n: int, m: int, edges: Any) -> "NNet":
-        """One layer from n neurons to m, with (source, target) pairs counted from 0."""
+        """One layer from n neurons to m, with (source, target) pairs counted from 0.
+
+        Args:
+            n, m: The numbers of neurons before and after it.
+            edges: A list of pairs, or an array of shape (connections, 2).
+
+        Raises:
+            ValueError: An edge is repeated or out of range.
+
+        Examples:
+            >>> from paralearn import NNet
+            >>> NNet.layer(2, 2, [(0, 0), (1, 0), (1, 1)])
+            <NNet 2-2, 3 connections>
+        """
         if edges is None:
             raise ValueError("a layer needs its edges; for all of them, use NNet.full")
         layer = Connections(n, m, edges)
@@ -35,7 +48,19 @@ class NNet:
 
     @staticmethod
     def full(*widths: int) -> "NNet":
-        """Fully connected layers between columns of these widths."""
+        """Fully connected layers between columns of these widths.
+
+        Args:
+            widths: The number of neurons in each column, from the inputs on.
+
+        Raises:
+            ValueError: No width is given.
+
+        Examples:
+            >>> from paralearn import NNet
+            >>> NNet.full(4, 3, 1)
+            <NNet 4-3-1, 15 connections>
+        """
         if not widths:
             raise ValueError("NNet.full needs the width of each column, as in full(784, 30, 10)")
         sizes = [whole_number(width, "a layer's width") for width in widths]
@@ -44,7 +69,13 @@ class NNet:
 
     @staticmethod
     def identity(n: int) -> "NNet":
-        """The network with no layers."""
+        """The network with no layers.
+
+        Examples:
+            >>> from paralearn import NNet
+            >>> NNet.identity(3).layers
+            ()
+        """
         return NNet.full(n)
 
     @property
@@ -60,7 +91,16 @@ class NNet:
         return layers
 
     def then(self, other: "NNet") -> "NNet":
-        """Concatenation."""
+        """Concatenation.
+
+        Raises:
+            CompositionError: `other` is not an `NNet`, or its inputs do not match these outputs.
+
+        Examples:
+            >>> from paralearn import NNet
+            >>> NNet.full(4, 3) >> NNet.full(3, 1)
+            <NNet 4-3-1, 15 connections>
+        """
         if not isinstance(other, NNet):
             raise CompositionError(
                 f"an NNet does not compose with a {type(other).__name__}; make the network a Para "

@@ -125,6 +125,12 @@ class Para(Diagram):
         It takes the name of the use written first, and each step moves it once, by the sum of
         its uses' gradients.
 
+        Args:
+            names: Two or more parts or groups.
+
+        Returns:
+            A new Para.
+
         Raises:
             ValueError: Their parameters differ in shape, or only some are frozen.
 
@@ -169,6 +175,12 @@ class Para(Diagram):
 
 def tie(f: Para, g: Para, *more: Para) -> Para:
     """`f @ g` with one parameter (Example 5.4). For parts far apart, see `Para.tie`.
+
+    Args:
+        f, g, more: Paras whose parameters have the same shapes.
+
+    Returns:
+        All of them side by side, with the names of f's parameter.
 
     Raises:
         ValueError: Their parameters differ in shape.

@@ -23,7 +23,23 @@ class Wires(Learner, Para):
 
 
 def permute(space: Space, order: Sequence[int]) -> Wires:
-    """Reorder wires: output i is input `order[i]`. Requests go back the same way."""
+    """Reorder wires: output i is input `order[i]`. Requests go back the same way.
+
+    Args:
+        space: Any wires.
+        order: Each wire's number, counted from 0, in the new order.
+
+    Returns:
+        A diagram that composes with Paras and with Learners.
+
+    Raises:
+        ValueError: `order` does not list each wire once.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.permute(plr.R(1) @ plr.R(2) @ plr.R(3), [2, 0, 1]).cod
+        R(3) @ R(1) @ R(2)
+    """
     builder = Builder(as_space(space))
     order = [whole_number(i, "a wire's position") for i in order]
     if sorted(order) != list(builder.inputs):
@@ -32,12 +48,36 @@ def permute(space: Space, order: Sequence[int]) -> Wires:
 
 
 def identity(space: Space) -> Wires:
-    """(1, id, !, π₂): passes values forward and requests back."""
+    """(1, id, !, π₂): passes values forward and requests back.
+
+    Args:
+        space: Any wires.
+
+    Returns:
+        A diagram that composes with Paras and with Learners.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.identity(plr.R(1)) @ plr.para.dense(2, 3)
+        <Para R(1) @ R(2) -> R(1) @ R(3): dense>
+    """
     return permute(space, range(len(as_space(space))))
 
 
 def swap(first: Space, second: Space) -> Wires:
-    """The braiding `first @ second → second @ first`."""
+    """The braiding `first @ second → second @ first`.
+
+    Args:
+        first, second: Any wires.
+
+    Returns:
+        A diagram that composes with Paras and with Learners.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.swap(plr.R(1), plr.Set("word")).cod
+        Set('word') @ R(1)
+    """
     n, m = len(as_space(first)), len(as_space(second))
     return permute(first @ second, [*range(n, n + m), *range(n)])
 
@@ -47,6 +87,9 @@ class Wiring:
 
     `inputs` are the first wires, `add` places a diagram and returns its output wires, and
     `finish` names the outputs. Each wire is read exactly once.
+
+    Args:
+        dom: The space of the diagram's input.
 
     Examples:
         >>> import paralearn as plr
@@ -63,7 +106,15 @@ class Wiring:
         self._unread = set(self.inputs)
 
     def add(self, diagram: Diagram, *wires: int) -> tuple[int, ...]:
-        """Place a diagram on these wires, and return its output wires."""
+        """Place a diagram on these wires, and return its output wires.
+
+        Args:
+            diagram: A Para or a Learner.
+            wires: The numbers of the wires that it reads.
+
+        Raises:
+            CompositionError: They do not have its input's type.
+        """
         kind = self._kind.category_with(diagram)
         given = self._space(wires)
         try:
@@ -85,7 +136,11 @@ class Wiring:
         return self.add(box, wire)
 
     def finish(self, *wires: int) -> Any:
-        """The Para or Learner with these output wires."""
+        """The Para or Learner with these output wires.
+
+        Raises:
+            ValueError: Some other wire is never read.
+        """
         self._space(wires)
         if left := self._unread.difference(wires):
             raise ValueError(f"wire {min(left)} is never read; discard it explicitly")

@@ -49,6 +49,9 @@ def check(f: Learner | Para | Model, X: Any = None, Y: Any = None, *, seed: int 
     Returns:
         A `theory.Report`, which is true when nothing failed and every part was tried.
 
+    Raises:
+        TypeError: `f` is none of those.
+
     Examples:
         >>> import paralearn as plr
         >>> wrong = plr.Learner(

@@ -53,6 +53,9 @@ def equivalent(
     Returns:
         A `theory.Report`. A failure's `check` is "types", "implement", "update" or "request".
 
+    Raises:
+        TypeError: `f` or `g` is not a Learner.
+
     Examples:
         >>> import paralearn as plr
         >>> L, f = plr.Backprop(0.1), plr.para.scale()
@@ -206,6 +209,9 @@ def is_functor(
 
     Returns:
         A `theory.Report`.
+
+    Raises:
+        TypeError: `rule` is a class and not an instance, or `f` or `g` is not a Para.
 
     Examples:
         >>> import paralearn as plr

@@ -20,6 +20,14 @@ def reference_of(part: Part) -> Part | None:
     Register one for a part that you have made fast, with `@reference_of.register(MyPart)`. The two
     must have the same states. The `batches` check then compares their outputs, requests and
     updates. For a `Learner`, the reference is the same learner without its batch functions.
+
+    Args:
+        part: The part that is being checked.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.theory.reference_of(plr.learners.trees(2, 1).parts["trees"]) is None
+        True
     """
     return None
 

@@ -26,7 +26,16 @@ if TYPE_CHECKING:
 
 
 class Batch(NamedTuple):
-    """What a box is told about the batch it is given. It is a pytree, so a residual may hold it."""
+    """What a box is told about the batch it is given. It is a pytree, so a residual may hold it.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn import para
+        >>> from paralearn.protocol import Batch
+        >>> box, x = para.dense(2, 3).parts["dense"], np.ones((5, 2), np.float32)
+        >>> box.implement(box.init(0), (x,), Batch(5, np.float32))[0].shape
+        (5, 3)
+    """
 
     rows: int
     dtype: Any
@@ -66,7 +75,14 @@ jax.tree_util.register_pytree_node(
 
 
 class Inside(NamedTuple):
-    """The diagram that a box holds."""
+    """The diagram that a box holds.
+
+    Examples:
+        >>> from paralearn import R, para
+        >>> trace = para.delayed_trace(para.elman(2, 3), R(3))
+        >>> [box.diagram_inside().loops for box in trace.parts.values()]
+        [1]
+    """
 
     diagram: "Diagram"
     #: How many of its last outputs feed its last inputs.
@@ -76,7 +92,18 @@ class Inside(NamedTuple):
 
 
 class Box(Settings):
-    """What the boxes of Para and of Learn have in common."""
+    """What the boxes of Para and of Learn have in common.
+
+    In their methods, `state` is the box's share of the parameter. `inputs` is a tuple with an array
+    for each wire of `dom`, whose first axis is the rows, and outputs are the same for `cod`.
+    `batch` is a `Batch`.
+
+    Examples:
+        >>> from paralearn import para
+        >>> box = para.dense(2, 3).parts["dense"]
+        >>> box.cod, box.traceable, len(box.to_vector(box.init(0)))
+        (R(3), True, 9)
+    """
 
     dom: Space
     cod: Space
@@ -295,7 +322,16 @@ class Part(Box):
                 setattr(cls, new if old in own else old, own.get(old) or own[new])
 
     def forward(self, state: Any, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
-        """The outputs, and a residual for `backward`: a pytree, if the part is traceable."""
+        """The outputs, and a residual for `backward`: a pytree, if the part is traceable.
+
+        Args:
+            state: This part's state, which it must not change.
+            inputs: An array for each input wire, with rows along the first axis.
+            batch: The number of rows, their dtype and weights, and whether it is training.
+
+        Returns:
+            A tuple with an array for each output wire, and the residual.
+        """
         raise NotImplementedError
 
     def backward(
@@ -304,6 +340,15 @@ class Part(Box):
         """The paper's (U, r): the new state, and a `Request` or `Slope` on each input wire.
 
         A part that defines `apply` returns, in place of its new state, a change for it to apply.
+
+        Args:
+            state: The state that `forward` had.
+            residual: What `forward` returned beside its outputs.
+            feedback: What was asked of the outputs.
+
+        Returns:
+            The new state, and a list of messages. Either may be None if `feedback` does not want
+            it.
         """
         raise NotImplementedError
 
@@ -346,7 +391,22 @@ class Part(Box):
 @saveable("box.regroup")
 @dataclass(frozen=True)
 class Regroup(Box):
-    """Joins and splits vector wires. Para is strict: ℝ² ⊗ ℝ³ is ℝ⁵."""
+    """Joins and splits vector wires. Para is strict: ℝ² ⊗ ℝ³ is ℝ⁵.
+
+    Args:
+        dom, cod: Vector wires with the same total size.
+
+    Raises:
+        ValueError: They are not.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn import R
+        >>> from paralearn.protocol import Batch, Regroup
+        >>> x = np.array([[1, 2, 3]])
+        >>> Regroup(R(3), R(1) @ R(2)).implement(None, (x,), Batch(1, np.float32))
+        (array([[1]]), array([[2, 3]]))
+    """
 
     dom: Space
     cod: Space

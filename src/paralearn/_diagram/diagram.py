@@ -54,7 +54,21 @@ class Diagram:
 
     @classmethod
     def of(cls, source: Box | Graph) -> Self:
-        """The diagram of one box, or of a graph of them."""
+        """The diagram of one box, or of a graph of them.
+
+        Args:
+            source: A `protocol.Function` for a Para, a `protocol.Part` for a Learner, or a
+                `protocol.Graph` of them.
+
+        Raises:
+            TypeError: A box is of the other kind.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> from paralearn.protocol import Dense
+            >>> plr.Para.of(Dense(2, 3))
+            <Para R(2) -> R(3): dense>
+        """
         source = cls._completed(source) if isinstance(source, Graph) else source
         boxes = [node.box for node in source.nodes] if isinstance(source, Graph) else [source]
         for box in boxes:
@@ -93,6 +107,12 @@ class Diagram:
     def then(self, other: "Diagram") -> Self:
         """Composition in series. Vector wires join and split where their total sizes match.
 
+        Args:
+            other: What reads this diagram's output. `f >> g` is `f.then(g)`.
+
+        Returns:
+            A diagram from `self.dom` to `other.cod`.
+
         Raises:
             CompositionError: The types do not meet, or a Para with weights meets a Learner.
 
@@ -111,6 +131,12 @@ class Diagram:
 
     def tensor(self, other: "Diagram") -> Self:
         """Composition in parallel: the monoidal product.
+
+        Args:
+            other: What stands beside this diagram. `f @ g` is `f.tensor(g)`.
+
+        Returns:
+            A diagram from `self.dom @ other.dom` to `self.cod @ other.cod`.
 
         Examples:
             >>> from paralearn import R, para
@@ -136,7 +162,11 @@ class Diagram:
         return place(self, wires, tie)
 
     def category_with(self, other: Any) -> type[Self]:
-        """`Para` or `Learner`: whichever a composite with `other` is."""
+        """`Para` or `Learner`: whichever a composite with `other` is.
+
+        Raises:
+            CompositionError: They cannot stand in one diagram.
+        """
         # Bare wires belong to both categories, so they take on their neighbour's.
         if isinstance(other, Diagram):
             if issubclass(other._box_type, self._box_type):
@@ -181,6 +211,12 @@ class Diagram:
     def freeze(self, *names: str) -> Self:
         """Stop the named parts or groups, or all, from learning. They still pass requests.
 
+        Args:
+            names: Full names, as `print(f)` lists them, or names of groups.
+
+        Returns:
+            A new diagram.
+
         Raises:
             ValueError: Nothing has one of the names.
 
@@ -193,7 +229,20 @@ class Diagram:
         return self._with_frozen(names, True)
 
     def unfreeze(self, *names: str) -> Self:
-        """Undo `freeze`."""
+        """Undo `freeze`.
+
+        Args:
+            names: As in `freeze`.
+
+        Returns:
+            A new diagram.
+
+        Examples:
+            >>> from paralearn import para
+            >>> f = para.dense(2, 3).freeze().unfreeze()
+            >>> len(f.to_vector(f.init()))
+            9
+        """
         return self._with_frozen(names, False)
 
     def _with_frozen(self, names: Sequence[str], frozen: bool) -> Self:
@@ -221,15 +270,53 @@ class Diagram:
         return {name: node.box for name, node in pairs if not isinstance(node.box, Regroup)}
 
     def init(self, seed: int = 0) -> Params:
-        """A first parameter: each part's state, by name."""
+        """A first parameter: each part's state, by name.
+
+        Args:
+            seed: With a part's name, and the number of namesakes before it, this decides its state.
+
+        Returns:
+            A dictionary. A part with no state has no entry.
+
+        Examples:
+            >>> from paralearn import R, para
+            >>> list((para.dense(2, 3) >> para.activation("relu", R(3)) >> para.dense(3, 1)).init())
+            ['dense', 'dense_2']
+        """
         return parameters.init(self.graph, seed)
 
     def to_vector(self, p: Params) -> Array:
-        """The trainable numbers, flat, with parts in the order written."""
+        """The trainable numbers, flat, with parts in the order written.
+
+        Args:
+            p: A parameter, as from `init`.
+
+        Returns:
+            A vector, without buffers, optimisers' states or the numbers of frozen parts.
+
+        Examples:
+            >>> from paralearn import para
+            >>> f = para.dense(2, 3)
+            >>> f.to_vector(f.init()).shape
+            (9,)
+        """
         return parameters.to_vector(self.graph, parameters.check(self.graph, p))
 
     def from_vector(self, v: Any, seed: int = 0) -> Params:
-        """The parameter with these trainable numbers, and all other state as from `init(seed)`."""
+        """The parameter with these trainable numbers, and all other state as from `init(seed)`.
+
+        Args:
+            v: Numbers in the order of `to_vector`. Their precision becomes the parameter's.
+            seed: For the rest of the state.
+
+        Raises:
+            ValueError: `v` has another length, or is not finite.
+
+        Examples:
+            >>> from paralearn import para
+            >>> para.dense(2, 1).from_vector([1.0, 2.0, 3.0])["dense"]["b"]
+            array([3.])
+        """
         return parameters.from_vector(self.graph, v, seed)
 
     def implement(self, p: Params, a: Any) -> Any:
@@ -238,6 +325,9 @@ class Diagram:
         Args:
             p: A parameter, as from `init`.
             a: One value of `dom`: an array for one wire, and a tuple for several.
+
+        Returns:
+            One value of `cod`.
 
         Raises:
             ValueError: `p` or `a` does not fit.
@@ -285,7 +375,19 @@ class Diagram:
         return display("svg", self)
 
     def to_discopy(self) -> Any:
-        """A `discopy.markov.Diagram` whose boxes have the parts' full names."""
+        """A `discopy.markov.Diagram` whose boxes have the parts' full names.
+
+        Copies, discards and swaps become DisCoPy's own, and a join or split becomes a box named
+        `regroup`. A trace stays one box. Ties and parameters are not exported.
+
+        Raises:
+            ImportError: The `discopy` extra is not installed.
+
+        Examples:
+            >>> from paralearn import para
+            >>> [box.name for box in (para.dense(2, 3) >> para.dense(3, 1)).to_discopy().boxes]
+            ['dense', 'dense_2']
+        """
         return display("discopy", self)
 
 

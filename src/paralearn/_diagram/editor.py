@@ -45,6 +45,11 @@ class Editor:
         """Have a new box read wires that nothing reads, and return its output wires.
 
         It stands just before the node `before`, and in its group; by default, last and in none.
+
+        Args:
+            box: The new box.
+            inputs: The numbers of the wires that it reads.
+            before: The number of a node.
         """
         outputs = tuple(range(len(self.wires), len(self.wires) + len(box.cod)))
         self.wires.extend(box.cod)
@@ -79,7 +84,11 @@ class Editor:
         return outputs[len(wires) :]
 
     def finish(self) -> Graph:
-        """The edited graph."""
+        """The edited graph.
+
+        Raises:
+            ValueError: It has a cycle, or a wire that is not read exactly once.
+        """
         order = self._order()
         place = {-1: -1} | {old: new for new, old in enumerate(order)}
         nodes = (self.nodes[i] for i in order)

@@ -44,13 +44,22 @@ class Error(Settings):
         raise NotImplementedError
 
     def request(self, x: Array, slope: Array) -> Array:
-        """The y at which ∂e/∂x(x, y) is `slope`: the paper's f_x."""
+        """The y at which ∂e/∂x(x, y) is `slope`: the paper's f_x.
+
+        Raises:
+            ValueError: This error has no request; `no_inverse` says why.
+        """
         raise ValueError(f"the error {self.name!r} has no request: {self.no_inverse}")
 
     def curvature(self, x: Array, y: Array) -> Array:
         """∂²e/∂x² at (x, y) for each coordinate alone, for a Newton step; or a stand-in for it.
 
         By default `slope` is differentiated, which needs it to be in `jax.numpy`.
+
+        Examples:
+            >>> import numpy as np, paralearn as plr
+            >>> plr.errors.Logistic().curvature(np.zeros((1, 1)), np.ones((1, 1)))
+            array([[0.25]])
         """
 
         def along(direction: Array) -> Array:
@@ -75,13 +84,25 @@ class Error(Settings):
         return Quadratic() if self.no_inverse else self
 
     def shifts_freely(self, size: int = 1) -> bool:
-        """Whether, on `R(size)`, it depends only on the difference between output and target."""
+        """Whether, on `R(size)`, it depends only on the difference between output and target.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> plr.errors.Huber().shifts_freely(), plr.errors.Poisson().shifts_freely()
+            (True, False)
+        """
         pairs = (0.25, 0.5), (0.5, 0.25)
         x, y = (np.tile(np.array([[a], [b]], np.float32), size) for a, b in pairs)
         return bool(np.allclose(self.slope(x, y), self.slope(x + 0.25, y + 0.25), atol=1e-4))
 
     def expected(self, x: np.ndarray) -> np.ndarray:
-        """The targets that these outputs would fit perfectly: eˣ under the Poisson error."""
+        """The targets that these outputs would fit perfectly: eˣ under the Poisson error.
+
+        Examples:
+            >>> import numpy as np, paralearn as plr
+            >>> plr.errors.Poisson().expected(np.zeros((1, 1)))
+            array([[1.]])
+        """
         if self.no_inverse or self.shifts_freely(x.shape[1]):
             return x
         return np.asarray(self.request(x, np.zeros_like(x)), np.float64)
@@ -91,6 +112,11 @@ class Error(Settings):
 
         A single column is the second of two classes. If the error gives no `probabilities`, the
         outputs are clipped at 0 and normalised.
+
+        Examples:
+            >>> import numpy as np, paralearn as plr
+            >>> plr.errors.Logistic().class_probabilities(np.zeros((1, 1)))
+            array([[0.5, 0.5]])
         """
         x = np.asarray(x, np.float64)
         given = self.probabilities(x)
@@ -103,13 +129,33 @@ class Error(Settings):
 
 
 def row_sums(terms: Array) -> Array:
+    """Each row's total, as `Error.value` must return it.
+
+    Args:
+        terms: Of shape (rows, ...).
+
+    Returns:
+        An array of shape (rows,).
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn.protocol import row_sums
+        >>> row_sums(np.ones((2, 3, 4)))
+        array([12., 12.])
+    """
     return terms.sum(axis=tuple(range(1, terms.ndim)))
 
 
 @saveable("error.quadratic")
 @dataclass(frozen=True)
 class Quadratic(Error):
-    """½(x - y)², for which a request is simply a better value (Example 3.4)."""
+    """½(x - y)², for which a request is simply a better value (Example 3.4).
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> plr.errors.Quadratic().value(np.array([[3.0]]), np.array([[1.0]]))
+        array([2.])
+    """
 
     name = "quadratic"
     separable = True

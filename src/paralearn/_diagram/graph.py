@@ -19,7 +19,14 @@ from .spaces import R, Space, Wire
 
 @pickled_as("node")
 class Node(NamedTuple):
-    """One use of a box. `group`, `owner` and `leader` are indices, or -1 for none."""
+    """One use of a box. `group`, `owner` and `leader` are indices, or -1 for none.
+
+    Examples:
+        >>> from paralearn import para
+        >>> node = (para.dense(2, 3) >> para.dense(3, 1)).graph.nodes[1]
+        >>> node.box.cod, node.inputs, node.outputs
+        (R(1), (1,), (2,))
+    """
 
     box: Box
     inputs: tuple[int, ...]
@@ -227,7 +234,16 @@ class Graph:
         return members
 
     def select(self, name: str) -> list[int]:
-        """The nodes of the part or group called `name`."""
+        """The nodes of the part or group called `name`.
+
+        Raises:
+            ValueError: Nothing has that name.
+
+        Examples:
+            >>> from paralearn import para
+            >>> (para.dense(2, 3) >> para.dense(3, 1).named("head")).graph.select("head")
+            [1]
+        """
         found = self._members.get(name) if isinstance(name, str) else None
         if not found:
             known = ", ".join(self.names[:20]) + (", ..." if len(self.names) > 20 else "")
@@ -282,10 +298,20 @@ class Graph:
             group = self.groups[group].parent
 
     def with_nodes(self, nodes: Iterable[Node]) -> "Graph":
+        """The same wires and groups, with other nodes."""
         return dataclasses.replace(self, nodes=tuple(nodes))
 
     def map(self, functor: Callable[[Box], Box]) -> "Graph":
-        """Replace each box and keep the wiring: a symmetric monoidal functor."""
+        """Replace each box and keep the wiring: a symmetric monoidal functor.
+
+        Args:
+            functor: From a box to another of the same `dom` and `cod`.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> plr.Learner.of(plr.para.dense(2, 3).graph.map(plr.Backprop().part))
+            <Learner R(2) -> R(3): dense>
+        """
         images: dict[int, Box] = {}
         for node in self.nodes:
             if id(node.box) not in images:
@@ -294,7 +320,14 @@ class Graph:
         return self.with_nodes(node._replace(box=images[id(node.box)]) for node in self.nodes)
 
     def validate(self) -> "Graph":
-        """Check a graph that composition did not build."""
+        """Check a graph that composition did not build.
+
+        Returns:
+            This graph.
+
+        Raises:
+            ValueError: A wire has the wrong type, or has not exactly one producer and one reader.
+        """
         live, made = set(self.inputs), set(self.inputs)
         for i, group in enumerate(self.groups):
             check_name(group.name)

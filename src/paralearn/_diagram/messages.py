@@ -23,7 +23,24 @@ from .values import Batches, indicators, join
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Request:
-    """The batch of inputs that a part would have preferred."""
+    """The batch of inputs that a part would have preferred.
+
+    Args:
+        value: Shaped like the batch on the wire.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> from paralearn.protocol import Part, Request
+        >>> class Cap(Part):  # Asks for the output that was asked of it, but for at most 1.
+        ...     dom = cod = plr.R(1)
+        ...     name, stateless = "cap", True
+        ...     def forward(self, state, inputs, batch):
+        ...         return inputs, None
+        ...     def backward(self, state, residual, feedback):
+        ...         return None, [Request(np.minimum(feedback.requests[0], 1))]
+        >>> plr.Learner.of(Cap()).request({}, [0], [5]).tolist()
+        [1.0]
+    """
 
     value: Tree
 
@@ -35,6 +52,22 @@ class Slope:
 
     It stands for a request in the error that the wire's producer reads. `error` applies when
     there is no producer or, if `given`, whatever the producer reads.
+
+    Args:
+        value: Shaped like the batch on the wire.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> from paralearn.protocol import Part, Slope
+        >>> class Reverse(Part):  # Makes the parts in front raise the error.
+        ...     dom = cod = plr.R(1)
+        ...     name, stateless = "reverse", True
+        ...     def forward(self, state, inputs, batch):
+        ...         return inputs, None
+        ...     def backward(self, state, residual, feedback):
+        ...         return None, [Slope(-feedback.slopes[0])]
+        >>> plr.Learner.of(Reverse()).request({}, [2], [3]).tolist()
+        [1.0]
     """
 
     value: Tree
@@ -54,7 +87,20 @@ Message: TypeAlias = Request | Slope | Pieces
 
 
 def no_change(x: Tree) -> Message:
-    """Asks for nothing, whatever error reads it. `Request(x)` does so only under some errors."""
+    """Asks for nothing, whatever error reads it. `Request(x)` does so only under some errors.
+
+    Args:
+        x: The batch on an input wire.
+
+    Returns:
+        The message for `Part.backward` to send on that wire.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn.protocol import no_change
+        >>> no_change(np.array([[5.0]])).value
+        array([[0.]])
+    """
     if not floats(x):
         return Request(x)
     return Slope(jax.tree.map(lambda array: namespace(array).zeros_like(array), x))
@@ -123,6 +169,15 @@ class Feedback:
 
     Each tuple has one item per output wire. A part may skip work that is not wanted, and return
     None in its place.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> from paralearn.protocol import Feedback, Request
+        >>> x, asked = np.array([[3.0]]), Request(np.array([[1.0]]))
+        >>> error = plr.errors.Quadratic()
+        >>> feedback = Feedback((plr.R(1),), (error,), (x,), (asked,), 1, np.float64)
+        >>> feedback.requests, feedback.slopes
+        ((array([[1.]]),), (array([[2.]]),))
     """
 
     wires: tuple[Wire, ...]

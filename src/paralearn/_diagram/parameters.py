@@ -120,7 +120,20 @@ def check(graph: Graph, params: Any) -> Params:
 
 
 def precision(*trees: Tree) -> np.dtype[Any]:
-    """float64 if JAX has it enabled and no array is narrower, else float32."""
+    """float64 if JAX has it enabled and no array is narrower, else float32.
+
+    Args:
+        trees: States, or other pytrees of arrays.
+
+    Returns:
+        The dtype in which to compute with them.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn.protocol import precision
+        >>> precision({"w": np.zeros(2, np.float32)})
+        dtype('float32')
+    """
     wide = jax.config.jax_enable_x64 and all(  # type: ignore[attr-defined]
         getattr(leaf, "dtype", np.float64) == np.float64 for leaf in arrays.floats(trees)
     )

@@ -44,7 +44,14 @@ class Padded:
         return self.lengths[..., None] > steps.reshape((1,) * self.lengths.ndim + steps.shape)
 
     def resized(self, steps: int) -> "Padded":
-        """The same sequences, with more padding or less, so that the values have `steps` steps."""
+        """The same sequences, with more padding or less, so that the values have `steps` steps.
+
+        Examples:
+            >>> import numpy as np
+            >>> from paralearn.protocol import Padded
+            >>> Padded(np.array([[1, 2]]), np.array([2])).resized(3).values
+            array([[1, 2, 0]])
+        """
         return Padded(_resized(self.values, steps), self.lengths)
 
     def as_rows(self) -> Array:
@@ -80,7 +87,22 @@ class Padded:
 
 
 def masked(values: Array, mask: Array, other: Any = 0) -> Array:
-    """`values` where `mask`, which covers their leading axes, and `other` elsewhere."""
+    """`values` where `mask`, which covers their leading axes, and `other` elsewhere.
+
+    Args:
+        values: Of shape (rows, steps, ...), such as `Padded.values`.
+        mask: Booleans, such as `Padded.mask`.
+        other: A number.
+
+    Returns:
+        An array shaped like `values`.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn.protocol import masked
+        >>> masked(np.ones((1, 2, 1)), np.array([[True, False]])).tolist()
+        [[[1.0], [0.0]]]
+    """
     mask = mask.reshape(mask.shape + (1,) * (values.ndim - mask.ndim))
     return namespace(values, mask).where(mask, values, other)
 

@@ -36,10 +36,23 @@ class Space:
 
     @staticmethod
     def of(wires: Sequence["Wire"]) -> "Space":
-        """The space with these wires."""
+        """The space with these wires.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> plr.Space.of([plr.R(2), plr.R(3)])
+            R(2) @ R(3)
+        """
         return wires[0] if len(wires) == 1 else _Product((), tuple(wires))
 
     def tensor(self, other: "Space") -> "Space":
+        """This space and `other` side by side. Also `@`.
+
+        Examples:
+            >>> from paralearn import R
+            >>> R(2).tensor(R(3))
+            R(2) @ R(3)
+        """
         return _Product((self, as_space(other)), None)
 
     def __matmul__(self, other: "Space") -> "Space":
@@ -268,6 +281,9 @@ class Set(Wire):
     Args:
         name: Two sets are the same space when they have the same name.
 
+    Raises:
+        ValueError: The name is empty, or is not text.
+
     Examples:
         >>> import paralearn as plr
         >>> length = plr.Learner(plr.Set("word"), plr.R(1), implement=lambda p, a: [len(a)])
@@ -319,6 +335,24 @@ class Set(Wire):
 
 
 def as_space(space: Any, what: str = "a space") -> Space:
+    """Check that an argument is a space.
+
+    Args:
+        space: The argument.
+        what: What the message calls it.
+
+    Returns:
+        The argument, unchanged.
+
+    Raises:
+        TypeError: It is not a space.
+
+    Examples:
+        >>> from paralearn.protocol import as_space
+        >>> as_space(3, "dom")
+        Traceback (most recent call last):
+        TypeError: dom must be a space such as R(3) or Set('word'); got 3
+    """
     if not isinstance(space, Space):
         raise TypeError(f"{what} must be a space such as R(3) or Set('word'); got {space!r}")
     return space

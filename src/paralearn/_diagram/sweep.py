@@ -43,6 +43,10 @@ class Sweep:
 
     `requests` keeps the requests that no update needs, and `updates=False` skips the updates.
 
+    In its methods, `params` is the diagram's parameter, and `inputs` and `targets` are tuples with
+    a batch for each wire. `values` and `messages` are keyed by wire number, and `nodes` are
+    positions in `graph.nodes`.
+
     Examples:
         >>> import numpy as np, paralearn as plr
         >>> f, x = plr.Backprop(0.5)(plr.para.dense(1, 1)), np.ones((4, 1), np.float32)
@@ -236,6 +240,7 @@ class Sweep:
         return messages
 
     def wire_loss(self, wire: int, value: Tree, message: Message) -> Array:
+        """Each row's error on one wire, given its value and the label there."""
         error = self.graph.error_on(wire)
         return error.value(value, as_request(message, value, self.graph.wires[wire], error))
 

@@ -20,7 +20,19 @@ Batches: TypeAlias = tuple[Tree, ...]
 
 
 def pack(values: Sequence[Any]) -> Any:
-    """One item per wire, as users write it."""
+    """One item per wire, as users write it.
+
+    Args:
+        values: A value or a batch for each wire.
+
+    Returns:
+        The item itself for one wire, and otherwise a tuple.
+
+    Examples:
+        >>> from paralearn.protocol import pack
+        >>> pack(["a"]), pack(["a", "b"])
+        ('a', ('a', 'b'))
+    """
     return values[0] if len(values) == 1 else tuple(values)
 
 
@@ -31,6 +43,20 @@ def split(flat: Array, wires: Sequence[Wire]) -> tuple[Array, ...]:
 
 
 def join(batches: Sequence[Array]) -> Array:
+    """Vectors side by side, as one.
+
+    Args:
+        batches: Arrays of shape (rows, n), whose n may differ.
+
+    Returns:
+        An array of shape (rows, total).
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn.protocol import join
+        >>> join([np.zeros((1, 2)), np.ones((1, 1))])
+        array([[0., 0., 1.]])
+    """
     if len(batches) == 1:
         return batches[0]
     # Outside tracing, JAX would compile a program for this one join, in quadratic time.
@@ -58,6 +84,17 @@ def row_of(space: Space, batches: Batches, index: int) -> Any:
 
 
 def row_count(batch: Tree) -> int:
+    """The number of rows in the batch on any kind of wire.
+
+    Args:
+        batch: An array, or a pytree of them such as a `Padded`.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn.protocol import row_count
+        >>> row_count(np.zeros((5, 3)))
+        5
+    """
     return len(batch if is_compact(batch) else leaves(batch)[0])
 
 
@@ -129,6 +166,25 @@ def read_rows(
 
     With `columns`, a plain column may stand for R(1) or for classes. The real wires at the places
     `exact` keep float64 where the data is more precise than `dtype`.
+
+    Args:
+        space: The wires.
+        data: As for `Model.fit`: an array, or a tuple with one for each wire.
+        dtype: The type for real numbers.
+        what: What messages call the data.
+
+    Returns:
+        A tuple with a batch for each wire.
+
+    Raises:
+        ValueError: A shape or a class does not fit. For the values, see `refuse_flaws`.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn import R
+        >>> from paralearn.protocol import read_rows
+        >>> read_rows(R(1) @ R(2), [[1, 2, 3]], np.float64, "its output")
+        (array([[1.]]), array([[2., 3.]]))
     """
     index = None
     try:
@@ -216,7 +272,24 @@ def indicators(classes: Array, count: int, dtype: Any) -> Array:
 
 
 def refuse_flaws(space: Space, batches: Batches, what: str, missing: Sequence[bool] = ()) -> None:
-    """Raise unless every entry lies in its wire. NaN does on the wires marked in `missing`."""
+    """Raise unless every entry lies in its wire. NaN does on the wires marked in `missing`.
+
+    Args:
+        space, batches: The wires, and a batch for each.
+        what: What the message calls them.
+        missing: For each wire, whether NaN is allowed.
+
+    Raises:
+        ValueError: An entry does not. The message gives its place.
+
+    Examples:
+        >>> import numpy as np
+        >>> from paralearn import R
+        >>> from paralearn.protocol import refuse_flaws
+        >>> refuse_flaws(R(2), (np.array([[0, np.inf]]),), "its output")
+        Traceback (most recent call last):
+        ValueError: its output has infinity (or a number too large for float64) at row 0, column 1
+    """
     # One pass over a matrix is far quicker than one down each of its columns.
     whole = uncut(batches) if len(space) > 1 and all(type(w) is R for w in space) else None
     if whole is not None and not R(space.size).flaw(whole, False):

@@ -24,6 +24,9 @@ def as_function(model: Model) -> Callable[[Any], Any]:
 
     So it can be another model's black box.
 
+    Args:
+        model: Any model. Its parameters are copied.
+
     Raises:
         TypeError: `model` is not a Model.
 
@@ -41,6 +44,13 @@ def as_jax(model: Model) -> Callable[[Any], Any]:
     """`as_function` for `jax.jit`, `jax.grad` and `jax.vmap`. Every part must be traceable.
 
     It checks shapes, but not whether values are finite.
+
+    Args:
+        model: A model with no host part. Its parameters are copied.
+
+    Returns:
+        A function from rows to rows. Its derivatives are the true ones, whichever rule trained the
+        model.
 
     Raises:
         TypeError: `model` is not a Model, or has a host part.

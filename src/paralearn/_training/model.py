@@ -234,7 +234,21 @@ class Model:
         return self
 
     def restore_best(self) -> Self:
-        """Return to the parameters with the best validation score seen under `patience`."""
+        """Return to the parameters with the best validation score seen under `patience`.
+
+        Returns:
+            The model.
+
+        Raises:
+            ValueError: It was never fitted with `validation` and `patience`.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> model = plr.Model(plr.Backprop(0.5)(plr.para.dense(1, 1)))
+            >>> model = model.fit([1], [4], epochs=2, validation=([1], [3]), patience=5)
+            >>> round(model.restore_best().loss([1], [3]), 3)
+            0.5
+        """
         trainer = self._trainer
         if trainer.now.best is None:
             raise ValueError("no best parameters are kept; fit with validation and patience first")
@@ -245,6 +259,15 @@ class Model:
         """The part or group called `name` as a model of its own, with a copy of its states.
 
         Its parts lose the group's name from theirs. An optimiser that couples parts starts afresh.
+
+        Raises:
+            ValueError: Nothing has that name.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> f = plr.Backprop()(plr.para.dense(2, 3).named("front") >> plr.para.dense(3, 1))
+            >>> plr.Model(f).part("front").predict([[1, 2]]).shape
+            (1, 3)
         """
         learner, params = part_alone(self._learner, name), self._whole(self._trainer.params())
         states = {own: params[key] for own, key in self._keys_inside(name).items()}
@@ -255,6 +278,17 @@ class Model:
         """A new model of another learner and parameter, which keeps this one's history and place.
 
         The best parameters so far belong to the old learner, and are left behind.
+
+        Args:
+            learner: Such as the same network, with a new step size.
+            params: A parameter of that learner.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> fast, slow = (plr.Backprop(step)(plr.para.dense(1, 1)) for step in (0.5, 0.1))
+            >>> model = plr.Model(fast).fit([1], [4])
+            >>> len(model.successor(slow, model.params).fit([1], [4]).history)
+            2
         """
         old = self._trainer
         new = Model(learner, self._seed, params, backend=old.backend, devices=old.devices)
@@ -276,6 +310,22 @@ class Model:
 
         For a group, give a mapping as in `part(group).params`. A compiled part's state may leave
         keys out, so `{"dense": {"weights": ...}}` keeps that part's optimiser as it is.
+
+        Args:
+            states: New states, by the name of a part or a group.
+
+        Returns:
+            The model.
+
+        Raises:
+            ValueError: A name is unknown, or a state does not fit or is not finite.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> line = plr.Backprop()(plr.para.dense(1, 1))
+            >>> model = plr.Model(line).set_states(line.from_vector([2.0, 1.0]))
+            >>> model.predict([3]).tolist()
+            [[7.0]]
         """
         if not isinstance(states, Mapping):
             raise TypeError(f"states are a mapping from part name to state; got {states!r:.60}")
@@ -306,6 +356,16 @@ class Model:
     def learn_one(self, a: Any, b: Any, weight: float = 1.0) -> Self:
         """Take the paper's step, p ← U(p, a, b), on one example. `weight` scales its update.
 
+        Args:
+            a, b: One input, and its label.
+            weight: It is not divided by any mean.
+
+        Returns:
+            The model.
+
+        Raises:
+            ValueError: The example does not fit. The model is unchanged.
+
         Examples:
             >>> import numpy as np, paralearn as plr
             >>> X = np.linspace(-1, 1, 20)[:, None]
@@ -331,6 +391,24 @@ class Model:
         A dataframe's columns are matched by name: to the wires of `tables` encoders, or else to
         the columns of the first dataframe that the model learned from. No part is given more than
         `batch_size` rows at once; by default, a few thousand.
+
+        Args:
+            X: Rows, as for `fit`.
+            batch_size: Lower it if a part runs out of memory.
+
+        Returns:
+            An array with a row for each of X; or if some outputs are not vectors, a batch for each
+            wire.
+
+        Raises:
+            ValueError: X has the wrong shape or columns, or a value that its wire cannot carry.
+            PartError: A part failed, or gave NaN or infinity.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> line = plr.Backprop()(plr.para.dense(1, 1))
+            >>> plr.Model(line, params=line.from_vector([2.0, 1.0])).predict([0, 3]).tolist()
+            [[1.0], [7.0]]
         """
         trainer, size = self._trainer, _size(batch_size)
         if type(X) is np.ndarray and X.ndim == 2 and len(X) == 1 and self._translator.bare:
@@ -354,9 +432,21 @@ class Model:
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability for each row, in the order of `classes`.
 
+        Args:
+            X: Rows, as for `fit`.
+
+        Returns:
+            An array of shape (rows, classes).
+
         Raises:
             ValueError: The model neither ends in `tables.labels`, nor has one output whose error
                 gives probabilities.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> f = plr.Backprop(error="softmax")(plr.para.dense(1, 2, init="zeros"))
+            >>> plr.Model(f).predict_proba([3]).tolist()
+            [[0.5, 0.5]]
         """
         if (arrived := arrived_classes(self._trainer)) is not None:
             return arrived_probabilities(self._trainer, self._translator.inputs(X), len(arrived))
@@ -379,7 +469,20 @@ class Model:
         return list(getattr(decoders[0], "labels", ())) or None if len(decoders) == 1 else None
 
     def predict_one(self, a: Any) -> Any:
-        """I(p, a), on one example."""
+        """I(p, a), on one example.
+
+        Args:
+            a: One value of the learner's `dom`; for a table, a dictionary.
+
+        Returns:
+            One value of its `cod`.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> line = plr.Backprop()(plr.para.dense(1, 1))
+            >>> plr.Model(line, params=line.from_vector([2.0, 1.0])).predict_one([3]).tolist()
+            [7.0]
+        """
         if type(a) in self._translator.untouched:
             return predict_row(self._trainer, a)
         ends, trainer = self._translator.ends_for(a), self._trainer
@@ -395,6 +498,18 @@ class Model:
         """The mean error of these rows, given as to `fit`, without learning from them.
 
         `batch_size` is as for `predict`.
+
+        Args:
+            X, Y, weights: As for `fit`.
+
+        Raises:
+            ValueError: The data does not fit the learner.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> line = plr.Backprop()(plr.para.dense(1, 1))
+            >>> plr.Model(line, params=line.from_vector([2.0, 1.0])).loss([3], [5])  # ½(7 - 5)²
+            2.0
         """
         X, Y = self._translator.rows(X, Y)
         source = open_source(self._trainer.graph, self._trainer.dtype, X, Y, weights)
@@ -403,17 +518,61 @@ class Model:
     def explain(
         self, batch_size: int = 32, rows: int = 10_000, *, training: bool = True
     ) -> Explanation:
-        """What would run where, and why, for `rows` rows per epoch in batches of `batch_size`."""
+        """What would run where, and why, for `rows` rows per epoch in batches of `batch_size`.
+
+        Args:
+            batch_size, rows: The job. Nothing is compiled.
+            training: False describes predicting.
+
+        Returns:
+            Something to print. It has the `backend`, the `reason` for it, and `parts`, which gives
+            each part's own `backend` and `how`.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> plr.Model(plr.learners.trees(2, 1)).explain().parts["trees"].backend
+            'host'
+        """
         rows = whole_number(rows, "rows", 1)
         batch_size = min(whole_number(batch_size, "batch_size", 1), rows)
         return explain(self._trainer.graph, self._trainer.job(batch_size, rows, training=training))
 
     def local_data(self, a: Any, b: Any) -> dict[str, Example]:
-        """Each part's own (input, requested output) for this example, at the current parameter."""
+        """Each part's own (input, requested output) for this example, at the current parameter.
+
+        Args:
+            a, b: One input, and its label.
+
+        Returns:
+            A dictionary by part name, as from `Learner.local_data`.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> f = plr.Backprop()(plr.para.scale() >> plr.para.scale())
+            >>> model = plr.Model(f, params=f.from_vector([2.0, 1.0]))
+            >>> [x.tolist() for x in model.local_data([1], [5])["scale"]]
+            [[1.0], [5.0]]
+        """
         return self._learner.local_data(self.params, a, b)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the diagram, all state and the position in training to one file, atomically."""
+        """Write the diagram, all state and the position in training to one file, atomically.
+
+        Args:
+            path: The file, which `load` opens. If saving fails, any old file stays whole.
+
+        Raises:
+            ValueError: A part's state is not plain data, and it has no `export`.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> import pathlib, tempfile
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     path = pathlib.Path(folder, "line.plr")
+            ...     plr.Model(plr.Backprop()(plr.para.dense(1, 1))).save(path)
+            ...     plr.load(path).learner
+            <Learner R(1) -> R(1): dense>
+        """
         saving.write(self._contents(), path)
 
     def _contents(self) -> Contents:

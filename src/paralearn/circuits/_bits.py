@@ -150,6 +150,13 @@ def copy(n: int = 1, count: int = 2) -> Learner:
 
     So two copies that both ask for a flip cancel. `plr.diagram` copies bits in the same way.
 
+    Args:
+        n: The wire's width.
+        count: How many copies it makes.
+
+    Returns:
+        A learner from `Bits(n)` to `Bits(n) ** count`.
+
     Examples:
         >>> from paralearn import circuits
         >>> circuits.copy().request({}, [0], ([1], [1]))

@@ -44,6 +44,12 @@ class Gate(Logic):
 def not_(n: int = 1) -> Learner:
     """Flip each bit of `Bits(n)`.
 
+    Args:
+        n: The wire's width.
+
+    Returns:
+        A learner with no parameter.
+
     Examples:
         >>> from paralearn import circuits
         >>> circuits.not_(2).implement({}, [0, 1])
@@ -57,6 +63,12 @@ def and_(n: int = 1) -> Learner:
 
     It asks for a bit to flip only if that alone would flip its output, so (0, 0) asks for nothing.
 
+    Args:
+        n: Each wire's width.
+
+    Returns:
+        A learner with no parameter.
+
     Examples:
         >>> from paralearn import circuits
         >>> circuits.and_().request({}, ([0], [1]), [1])
@@ -68,6 +80,12 @@ def and_(n: int = 1) -> Learner:
 def or_(n: int = 1) -> Learner:
     """OR, bit by bit: `Bits(n) @ Bits(n)` to `Bits(n)`.
 
+    Args:
+        n: Each wire's width.
+
+    Returns:
+        A learner with no parameter.
+
     Examples:
         >>> from paralearn import circuits
         >>> circuits.or_(2).implement({}, ([0, 1], [0, 0]))
@@ -78,6 +96,12 @@ def or_(n: int = 1) -> Learner:
 
 def xor(n: int = 1) -> Learner:
     """XOR, bit by bit: `Bits(n) @ Bits(n)` to `Bits(n)`. It passes its slope to both inputs.
+
+    Args:
+        n: Each wire's width.
+
+    Returns:
+        A learner with no parameter.
 
     Examples:
         >>> from paralearn import circuits
@@ -124,6 +148,12 @@ def _apart_and_joined(widths: Sequence[int]) -> tuple[Space, Space]:
 def join(*widths: int) -> Learner:
     """Wires of these widths as one: `join(2, 3)` takes `Bits(2) @ Bits(3)` to `Bits(5)`.
 
+    Args:
+        widths: Those of the wires that it reads.
+
+    Returns:
+        A learner with no parameter.
+
     Examples:
         >>> from paralearn import circuits
         >>> circuits.join(1, 2).implement({}, ([1], [0, 1]))
@@ -134,6 +164,12 @@ def join(*widths: int) -> Learner:
 
 def split(*widths: int) -> Learner:
     """One wire as several of these widths: `split(2, 3)` takes `Bits(5)` to `Bits(2) @ Bits(3)`.
+
+    Args:
+        widths: Those of the wires that it gives.
+
+    Returns:
+        A learner with no parameter.
 
     Examples:
         >>> from paralearn import circuits

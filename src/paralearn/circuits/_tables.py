@@ -106,6 +106,9 @@ def lookup(n: int, m: int = 1, start: Any = None, *, name: str = "lookup") -> Le
         start: The first table, of shape (2ⁿ, m), or (2ⁿ,) for one output. By default it is random.
         name: Its key in the parameters, whose value is the table.
 
+    Returns:
+        A learner from `Bits(n)` to `Bits(m)`.
+
     Raises:
         ValueError: If `start` has another shape, or holds anything but 0s and 1s.
 
@@ -125,6 +128,9 @@ def parameter(n: int = 1, start: Any = None, *, name: str = "parameter") -> Lear
         n: The number of bits.
         start: Their first values, of shape (n,). By default they are random.
         name: Its key in the parameters, whose value has shape (1, n).
+
+    Returns:
+        A learner from `R(0)` to `Bits(n)`.
 
     Examples:
         >>> from paralearn import circuits

@@ -32,6 +32,11 @@ class BinaryCrossEntropy(Error):
     """-y ln x - (1 - y) ln(1 - x), for a probability x (Section 7.2).
 
     `Logistic` is the same error before the sigmoid, and is more accurate near 0 and 1.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> plr.errors.BinaryCrossEntropy().value(np.array([[0.5]]), np.array([[1.0]])).round(3)
+        array([0.693])
     """
 
     name = "binary_cross_entropy"
@@ -71,7 +76,13 @@ class BinaryCrossEntropy(Error):
 @saveable("error.logistic")
 @dataclass(frozen=True)
 class Logistic(Error):
-    """ln(1 + eˣ) - xy: cross entropy on a logit, for a label y from 0 to 1."""
+    """ln(1 + eˣ) - xy: cross entropy on a logit, for a label y from 0 to 1.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> plr.errors.Logistic().slope(np.array([[0.0]]), np.array([[1.0]]))  # sigmoid(x) - y
+        array([[-0.5]])
+    """
 
     name = "logistic"
     separable = True
@@ -160,6 +171,11 @@ class Softmax(_OverClasses):
     """logsumexp(x) - ⟨x, y⟩, over a whole wire of logits.
 
     A label is a whole number that names the class, or probabilities that sum to 1.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> plr.errors.Softmax().slope(np.zeros((1, 2)), np.array([[0.0, 1.0]]))  # softmax(x) - y
+        array([[ 0.5, -0.5]])
     """
 
     name = "softmax"

@@ -29,6 +29,21 @@ class CustomError(Error):
     `inverse(x, g)` is the y at which ∂e/∂x(x, y) = g. Without it, that y is found by bisection.
     If ∂e/∂x(x, -) proves not to be invertible, the error can still be read at a final output or
     from a slope, and asking it for a request is refused with the reason.
+
+    Args:
+        function: e(x, y), of an output x and its label y.
+        inverse: The request, as above.
+        name: What messages call it.
+
+    Raises:
+        ValueError: `function` does not map two numbers to one, or `inverse` does not invert its
+            slope.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> quartic = plr.CustomError(lambda x, y: (x - y) ** 4 / 4)
+        >>> quartic.slope(np.array([[3.0]]), np.array([[1.0]])).tolist()
+        [[8.0]]
     """
 
     function: OfTwo
@@ -81,6 +96,9 @@ class WholeError(Error):
         inverse: `inverse(x, g)` is the y at which ∂e/∂x(x, y) = g. Without it the error has no
             request, which training does not need.
         name: What messages call it.
+
+    Raises:
+        TypeError: `function` is not callable.
 
     Examples:
         >>> import jax.numpy as jnp, numpy as np, paralearn as plr

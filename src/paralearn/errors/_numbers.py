@@ -12,7 +12,13 @@ from .._diagram.error import Error, row_sums
 @saveable("error.product")
 @dataclass(frozen=True)
 class Product(Error):
-    """xy, for which a request is the slope itself (Remark 5.2). It prices x at the costs y."""
+    """xy, for which a request is the slope itself (Remark 5.2). It prices x at the costs y.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> plr.errors.Product().value(np.array([[1.0, 0.0]]), np.array([[3.0, 5.0]]))
+        array([3.])
+    """
 
     name = "product"
     separable = True
@@ -33,7 +39,13 @@ class Product(Error):
 @saveable("error.poisson")
 @dataclass(frozen=True)
 class Poisson(Error):
-    """eˣ - xy, for a count y. The output x is the logarithm of the expected count."""
+    """eˣ - xy, for a count y. The output x is the logarithm of the expected count.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> plr.errors.Poisson().slope(np.array([[0.0]]), np.array([[3.0]]))  # eˣ - y
+        array([[-2.]])
+    """
 
     name = "poisson"
     separable = True
@@ -71,6 +83,11 @@ class Huber(Error):
 
     Args:
         delta: Where the line begins, in the label's units.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> plr.errors.Huber(2).slope(np.array([[1.0, 50.0]]), np.zeros((1, 2)))
+        array([[1., 2.]])
     """
 
     delta: Annotated[float, Positive()] = 1.0

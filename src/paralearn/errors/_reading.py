@@ -34,6 +34,15 @@ class Scaled(Error):
     Args:
         base: The error.
         alpha: "mean" for 1/n, or a function of n.
+
+    Raises:
+        ValueError: `alpha` is neither.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> mean = plr.errors.Scaled(plr.errors.Quadratic(), "mean")
+        >>> mean.value(np.full((1, 4), 2.0), np.zeros((1, 4)))
+        array([2.])
     """
 
     base: Annotated[Error, Instance(Error, "an Error")]
@@ -86,8 +95,16 @@ def as_error(error: ErrorLike, alpha: Alpha = None) -> Error:
         error: A key of `STOCK`, a function in `jax.numpy`, or an `Error`.
         alpha: Theorem B.1's α, as for `Scaled`.
 
+    Returns:
+        An `Error`.
+
     Raises:
         ValueError: It is none of those.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.errors.as_error("huber") == plr.errors.Huber()
+        True
     """
     if isinstance(error, str) and error in STOCK:
         error = STOCK[error]

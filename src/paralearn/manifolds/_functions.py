@@ -30,6 +30,12 @@ class Embed(Function):
 def embed(space: Manifold) -> Para:
     """`Sphere(n)` into R(n + 1), or `Torus(n)` into R(2n) as each angle's cosine and sine.
 
+    Args:
+        space: A sphere or a torus.
+
+    Returns:
+        A Para with no parameter.
+
     Examples:
         >>> import paralearn as plr
         >>> plr.manifolds.embed(plr.manifolds.Circle()).implement({}, [0.0])
@@ -55,6 +61,12 @@ class Project(Function):
 def project(space: Manifold) -> Para:
     """The nearest point of `space`, which undoes `embed`. The origin goes to the first axis.
 
+    Args:
+        space: A sphere or a torus.
+
+    Returns:
+        A Para with no parameter, from the wire that `embed` gives.
+
     Examples:
         >>> import paralearn as plr
         >>> plr.manifolds.project(plr.manifolds.Sphere(1)).implement({}, [3, 4])
@@ -79,6 +91,12 @@ class Wrap(Function):
 
 def wrap(space: Torus) -> Para:
     """R(n) → `Torus(n)`: each number as an angle, modulo 2π.
+
+    Args:
+        space: A torus or a circle.
+
+    Returns:
+        A Para with no parameter.
 
     Examples:
         >>> import paralearn as plr
@@ -123,6 +141,9 @@ def point(space: Manifold | SO, start: Any = None, *, name: str = "point") -> Pa
         space: Where the parameter lies.
         start: Its first value, of shape `space.shape`.
 
+    Returns:
+        A Para whose one part is `name`.
+
     Raises:
         ValueError: If `start` is not on the manifold.
 
@@ -152,6 +173,13 @@ class Rotation(OnManifold):
 
 def rotation(space: R | Sphere, *, name: str = "rotation") -> Para:
     """`a @ Q` on R(n) or a sphere, for a learned Q in SO(n) that starts at random.
+
+    Args:
+        space: The wire at both ends.
+        name: Its key in the parameters, whose value is Q.
+
+    Returns:
+        A Para.
 
     Examples:
         >>> import numpy as np, paralearn as plr

@@ -21,6 +21,9 @@ def _times(a: Array, b: Array) -> Array:
 class SO(Settings):
     """The rotations of ℝⁿ, as (n, n) matrices with the Frobenius metric. It is not a wire.
 
+    Args:
+        n: At least 2.
+
     Examples:
         >>> import paralearn as plr
         >>> plr.manifolds.point(plr.manifolds.SO(3)).cod
@@ -34,6 +37,7 @@ class SO(Settings):
         return self.n, self.n
 
     def tangent(self, q: Array, v: Array) -> Array:
+        """The part of the matrix v that is tangent at the rotation q."""
         turn = _times(q.T, v)
         return _times(q, (turn - turn.T) / 2)
 
@@ -48,6 +52,7 @@ class SO(Settings):
         return jnp.where(abs(gap).max() < 0.01, q + _times(q, gap) / 2, jnp.nan)
 
     def flaw(self, batch: Array, missing: bool) -> str | None:
+        """Describe the first matrix of a batch that is not a rotation."""
         for q in np.asarray(batch, np.float64):
             if not (gap := abs(q.T @ q - np.eye(self.n)).max()) <= TOLERANCE:
                 return f"a matrix Q whose QᵀQ is {gap:.3g} from the identity, so not in {self}"

@@ -50,6 +50,7 @@ class Manifold(Wire):
         raise NotImplementedError
 
     def embed(self, x: Array) -> Array:
+        """The point as one of `ambient`."""
         raise NotImplementedError
 
     def project(self, x: Array) -> Array:
@@ -91,6 +92,9 @@ class Torus(Manifold):
     """A wire of n angles in radians, of shape (n,).
 
     Data may lie in [-2π, 2π], and outputs lie in [-π, π]. Its error is `Geodesic`.
+
+    Args:
+        n: How many angles it has.
 
     Examples:
         >>> import paralearn as plr
@@ -164,6 +168,9 @@ def Circle() -> Torus:
 @dataclass(frozen=True, repr=False)
 class Sphere(Manifold):
     """The wire Sⁿ, of unit vectors of shape (n + 1,). `Sphere(2)` is the ordinary sphere.
+
+    Args:
+        n: Its dimension, at least 1.
 
     Examples:
         >>> import paralearn as plr

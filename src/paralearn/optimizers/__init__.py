@@ -36,8 +36,19 @@ NAMED: dict[str, Optimizer] = {
 def as_optimizer(optimizer: Any) -> Optimizer:
     """Read an optimiser given by name, as an Optax transformation, or as an `Optimizer`.
 
+    Args:
+        optimizer: Whatever `Backprop` takes as its `optimizer`.
+
+    Returns:
+        An `Optimizer`.
+
     Raises:
         ValueError: It is none of those.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.optimizers.as_optimizer("momentum")
+        SGD(momentum=0.9)
     """
     if isinstance(optimizer, Optimizer):
         return optimizer
@@ -56,8 +67,20 @@ def as_optimizer(optimizer: Any) -> Optimizer:
 def as_step(step: Any, optimizer: Optimizer) -> StepSize | None:
     """Read a step size or a schedule. None stands for the optimiser's usual step.
 
+    Args:
+        step: A number, a schedule or None.
+        optimizer: What will take the step.
+
+    Returns:
+        A float or the schedule; or None, for an optimiser with a step size of its own.
+
     Raises:
         ValueError: The step is negative or not finite, or the optimiser has its own.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.optimizers.as_step(None, plr.optimizers.Adam())
+        0.001
     """
     if step is None:
         return optimizer.usual_step

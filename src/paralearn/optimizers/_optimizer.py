@@ -24,7 +24,16 @@ NOTHING, LATER = 1e-20, (1, 1.1, 2)
 class Optimizer(Settings):
     """Turns gradients into steps. Subclass it as a frozen dataclass, with `init` and `update`.
 
+    It also sets `usual_step`, the step size to take when none is given.
+
     In each method, `weights` is a pytree of arrays, and `step` is a size or a schedule.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> sgd, w = plr.optimizers.SGD(), {"w": np.ones(1)}
+        >>> change, state = sgd.update({"w": np.array([4.0])}, sgd.init(w, 0.5), w, 0.5)
+        >>> change["w"].tolist()
+        [-2.0]
     """
 
     #: The step when none is given. None means that it takes none.
@@ -66,7 +75,20 @@ class Optimizer(Settings):
 
 
 class Coordinatewise(Optimizer):
-    """An optimiser that moves each number alone, by one formula that every back end shares."""
+    """An optimiser that moves each number alone, by one formula that every back end shares.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> class Signs(plr.optimizers.Coordinatewise):
+        ...     usual_step = 0.01
+        ...     def numbers(self, size, taken, xp):
+        ...         return (size,)
+        ...     def formula(self, xp, weight, gradient, moments, numbers):
+        ...         return -numbers[0] * gradient / xp.sqrt(gradient * gradient + 1e-12), ()
+        >>> f = plr.Backprop(0.5, optimizer=Signs())(plr.para.scale())
+        >>> f.to_vector(f.update(f.from_vector([0.0]), [1], [100])).tolist()
+        [0.5]
+    """
 
     #: The keys of its state that are shaped like the weights. They start at 0.
     moments: tuple[str, ...] = ()
@@ -122,7 +144,18 @@ def _zeros(array: Array) -> Any:
 @saveable("optimizer.ascent")
 @dataclass(frozen=True)
 class Ascent(Optimizer):
-    """`base`, given the gradient's negative. `Backprop(maximize=True)` makes it."""
+    """`base`, given the gradient's negative. `Backprop(maximize=True)` makes it.
+
+    Args:
+        base: Any optimiser.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> up = plr.optimizers.Ascent(plr.optimizers.SGD())
+        >>> f = plr.Backprop(0.5, optimizer=up)(plr.para.scale())
+        >>> f.to_vector(f.update(f.from_vector([0.0]), [1], [4])).tolist()
+        [-2.0]
+    """
 
     base: Annotated[Optimizer, Instance(Optimizer, "an Optimizer")]
     ascends = True

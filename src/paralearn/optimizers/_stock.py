@@ -13,7 +13,17 @@ from ._optimizer import Coordinatewise
 @saveable("optimizer.sgd")
 @dataclass(frozen=True)
 class SGD(Coordinatewise):
-    """p - ε∇E, the paper's update; with `momentum` μ, v ← μv + ∇E and p - εv."""
+    """p - ε∇E, the paper's update; with `momentum` μ, v ← μv + ∇E and p - εv.
+
+    Args:
+        momentum: μ, from 0 to under 1.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.Backprop(0.5, optimizer=plr.optimizers.SGD(momentum=0.9))(plr.para.scale())
+        >>> f.to_vector(f.update(f.from_vector([0.0]), [1], [4])).tolist()
+        [2.0]
+    """
 
     momentum: Annotated[float, Real(below=1, what="momentum")] = 0.0
     usual_step = 0.01
@@ -43,6 +53,13 @@ class Adam(Coordinatewise):
         beta1, beta2: How much of the gradient's running mean, and of its square's, a step keeps.
         epsilon: Added to the root of the latter before dividing by it.
         decay: Each step also takes this much of each weight away, times the step size.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.Backprop(0.5, optimizer=plr.optimizers.Adam())(plr.para.scale())
+        >>> p = f.update(f.from_vector([0.0]), [1], [100])  # The first step is always ε long.
+        >>> round(f.to_vector(p).item(), 3)
+        0.5
     """
 
     beta1: Annotated[float, Real(below=1, what="beta1")] = 0.9
@@ -75,6 +92,15 @@ class AdaGrad(Coordinatewise):
     """AdaGrad (Duchi, Hazan and Singer, 2011): p - ε∇E / (√Σ∇E² + `epsilon`), over all steps.
 
     A weight that is seldom used keeps a long step, which suits sparse inputs.
+
+    Args:
+        epsilon: Keeps the divisor from 0.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.Backprop(0.5, optimizer=plr.optimizers.AdaGrad())(plr.para.scale())
+        >>> round(f.to_vector(f.update(f.from_vector([0.0]), [1], [100])).item(), 3)
+        0.5
     """
 
     epsilon: Annotated[float, Real(1e-37, what="epsilon")] = 1e-10

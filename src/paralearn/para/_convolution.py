@@ -288,11 +288,17 @@ class Pool(Function):
 def max_pool(space: R, size: Sizes, stride: Sizes | None = None, padding: str = "valid") -> Para:
     """The largest entry of each window, for each channel.
 
+    Where a window's largest entries are equal, they share the slope if the windows tile the input.
+    Otherwise one of them gets it.
+
     Args:
         space: `R(length, c)` or `R(height, width, c)`.
         size: The entries in a window: one number, or one for each axis.
         stride: The distance between windows. By default it is `size`.
         padding: "valid" takes only whole windows; "same" also takes those that overhang the edge.
+
+    Returns:
+        A Para with no parameter.
 
     Raises:
         ValueError: The window does not fit.
@@ -307,6 +313,9 @@ def max_pool(space: R, size: Sizes, stride: Sizes | None = None, padding: str = 
 
 def mean_pool(space: R, size: Sizes, stride: Sizes | None = None, padding: str = "valid") -> Para:
     """The mean of each window's entries, for each channel. The arguments are those of `max_pool`.
+
+    Returns:
+        A Para with no parameter. It does not count padding.
 
     Examples:
         >>> from paralearn import R, para

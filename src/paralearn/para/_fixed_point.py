@@ -147,6 +147,9 @@ def fixed_point(
         max_steps: The most iterations.
         damping: The share of the old state that each iteration keeps, from 0 to under 1.
 
+    Returns:
+        A Para `A → B` of one part, whose state is the parameter of f.
+
     Raises:
         ValueError: The wires of f do not end in `state`.
 

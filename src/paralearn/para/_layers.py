@@ -39,6 +39,12 @@ class Reshape(Function):
 def reshape(dom: R, cod: R) -> Para:
     """The same numbers, in row-major order, in another shape.
 
+    Args:
+        dom, cod: One real wire each.
+
+    Returns:
+        A Para with no parameter.
+
     Raises:
         ValueError: The two wires differ in size.
 
@@ -52,6 +58,12 @@ def reshape(dom: R, cod: R) -> Para:
 
 def flatten(space: R) -> Para:
     """From an array to the vector of its entries, in row-major order.
+
+    Args:
+        space: One real wire of any shape.
+
+    Returns:
+        A Para to `R(space.size)`, with no parameter.
 
     Examples:
         >>> from paralearn import R, para
@@ -92,6 +104,9 @@ def layer_norm(space: R | Seq, epsilon: float = 1e-5, *, name: str = "layer_norm
     Args:
         space: One real wire, or a sequence of one. W and b are as long as its last axis.
         epsilon: ε, which keeps the divisor from 0.
+
+    Returns:
+        A Para from `space` to itself.
 
     Raises:
         ValueError: The last axis has one entry.
@@ -151,6 +166,9 @@ def dropout(space: R | Seq, rate: float, *, name: str = "dropout") -> Para:
         space: One real wire, or a sequence of one.
         rate: The chance that an entry is dropped, from 0 to under 1.
 
+    Returns:
+        A Para from `space` to itself.
+
     Examples:
         >>> from paralearn import R, para
         >>> f = para.dropout(R(2), 0.5)
@@ -180,6 +198,9 @@ def noise(space: R | Seq, std: float = 1.0, *, name: str = "noise") -> Para:
     Args:
         space: One real wire, or a sequence of one.
         std: The noise's standard deviation.
+
+    Returns:
+        A Para from `space` to itself.
 
     Examples:
         A variational autoencoder's code is a sample in training, and the mean when predicting.

@@ -124,6 +124,9 @@ def activation(function: str | Callable[[Array], Array], space: Space) -> Para:
             tanh, relu, leaky_relu, elu, gelu, silu, softplus and sin. Only a name can be saved.
         space: Real wires, or sequences of them.
 
+    Returns:
+        A Para from `space` to itself.
+
     Raises:
         ValueError: The name is unknown.
 
@@ -155,6 +158,12 @@ class Linear(Function):
 
 def linear(matrix: Any) -> Para:
     """`a @ matrix` for a fixed (n, m) matrix, with no parameter: the inclusion FVect → Para.
+
+    Args:
+        matrix: Of shape (n, m). It is copied.
+
+    Returns:
+        A Para from `R(n)` to `R(m)`.
 
     Raises:
         ValueError: `matrix` has not two axes, or is not finite.

@@ -113,6 +113,10 @@ def delayed_trace(
 def each(f: Para, *, name: str = "each") -> Para:
     """f: A → B on every step of a sequence: the delayed trace with no state.
 
+    Args:
+        f: A Para on one step.
+        name: The part's name.
+
     Returns:
         A Para `Seq(A) → Seq(B)`, with the one parameter of f.
 
@@ -144,6 +148,12 @@ class Last(Function):
 
 def last(space: Seq) -> Para:
     """A sequence's final step, from `Seq(A)` to A.
+
+    Args:
+        space: A sequence wire.
+
+    Returns:
+        A Para with no parameter.
 
     Raises:
         TypeError: `space` is not a `Seq`.

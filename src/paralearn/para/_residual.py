@@ -18,6 +18,9 @@ def residual(f: Any, shortcut: Any = None) -> Any:
             that learner's error.
         shortcut: Of the same type as f, for when f changes the shape.
 
+    Returns:
+        A diagram with the type of f.
+
     Raises:
         CompositionError: The two do not have the same type.
 

@@ -58,16 +58,38 @@ class Signal:
 
     @_located
     def join(self, *others: "Signal", axis: int = -1) -> "Signal":
-        """This wire and `others`, joined along an axis as by `para.concatenate`."""
+        """This wire and `others`, joined along an axis as by `para.concatenate`.
+
+        Args:
+            others: Wires whose other axes have the same sizes.
+            axis: An axis of one value; rows do not count.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> plr.diagram(plr.R(2), plr.R(3))(lambda x, y: x.join(y)).cod
+            R(5)
+        """
         together = self._recording.gather((self, *others))
         return concatenate(together.space, axis)(together)
 
     def exp(self) -> "Signal":
-        """e to the power of each entry."""
+        """e to the power of each entry.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> plr.diagram(plr.R(1))(lambda x: x.exp()).implement({}, [0]).tolist()
+            [1.0]
+        """
         return self._unary("exp")
 
     def log(self) -> "Signal":
-        """The natural logarithm of each entry."""
+        """The natural logarithm of each entry.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> plr.diagram(plr.R(1))(lambda x: x.log()).implement({}, [1]).tolist()
+            [0.0]
+        """
         return self._unary("log")
 
     def __abs__(self) -> "Signal":

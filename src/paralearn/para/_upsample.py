@@ -42,6 +42,9 @@ def upsample(space: R, factor: int = 2, mode: str = "nearest") -> Para:
         factor: How many times longer each axis but the last becomes.
         mode: "nearest" repeats each entry, and "linear" interpolates between entries.
 
+    Returns:
+        A Para with no parameter.
+
     Examples:
         >>> from paralearn import R, para
         >>> para.upsample(R(2, 1)).implement({}, [[1], [5]]).ravel().tolist()

@@ -12,10 +12,24 @@ class Flank(Part):
     It stands at the front or the back of a model, and its update depends only on the user's value:
     the input at the front, and the label at the back. So `learn_one` and `predict_one` can call
     these methods, which must agree with a batch of one, and keep the rest of the model compiled.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.tables.arriving_labels(2)
+        >>> (part,) = f.parts.values()
+        >>> index, state = part.read_one(part.init(0), "cat", 1.0)
+        >>> index, part.classes(state)
+        (0, ['cat'])
     """
 
     def read_one(self, state: Any, value: Any, weight: float) -> tuple[Any, Any]:
-        """The vector or class for a user's value, and the new state. Weight 0 learns nothing."""
+        """The vector or class for a user's value, and the new state. Weight 0 learns nothing.
+
+        Args:
+            state: This part's state.
+            value: The input, at the front; the label, at the back.
+            weight: The example's weight.
+        """
         raise NotImplementedError
 
     def write_one(self, state: Any, output: Array) -> Any:

@@ -18,6 +18,10 @@ class Nested(Function):
     Subclass it as a frozen dataclass with a field `body`. As it stands it is the same morphism as
     its body, in one box; override `forward` to call `run` in some other way, such as in a loop.
 
+    Raises:
+        TypeError: `body` is not a traceable Para.
+        ValueError: It holds a penalty.
+
     Examples:
         >>> from dataclasses import dataclass
         >>> import paralearn as plr
@@ -57,7 +61,12 @@ class Nested(Function):
         }
 
     def run(self, weights: Tree, inputs: Batches, batch: Batch) -> tuple[Batches, Tree]:
-        """One pass through the body: its outputs, and the next state of its parts with buffers."""
+        """One pass through the body: its outputs, and the next state of its parts with buffers.
+
+        Args:
+            weights: The body's parameter.
+            inputs, batch: As given to `forward`.
+        """
         sweep = Sweep(self.body.graph)
         params = {
             key: jax.lax.stop_gradient(weights[key]) if node.frozen else weights[key]

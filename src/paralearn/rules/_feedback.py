@@ -66,6 +66,13 @@ class SignSymmetry(Rule):
 
     The signs are scaled by one fixed number per array, the mean size of a starting weight, so
     that slopes neither grow nor fade with depth. It also acts inside a trace or a graph.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.rules.SignSymmetry()(plr.para.scale())
+        >>> small, large = (f.request(f.from_vector([w]), [0], [1]) for w in (0.1, 9.0))
+        >>> bool(small == large)  # Only the weight's sign counts.
+        True
     """
 
     def init(self, function: Function, seed: int) -> Tree:

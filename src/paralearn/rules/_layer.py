@@ -21,6 +21,15 @@ class Layer:
         slopes: What came back on the outputs, as each row's slope of the error.
         batch: Its `rows`, `dtype` and any row `weights`.
         backward_weights: What the rule's method of that name gave, or else `weights`.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> class Hebb(plr.rules.Rule):
+        ...     def gradient(self, layer):
+        ...         return layer.gradient(tuple(-y for y in layer.outputs))
+        >>> f = Hebb(0.5)(plr.para.scale())
+        >>> f.to_vector(f.update(f.from_vector([1.0]), [2], [0])).tolist()  # w + ½ input × output
+        [3.0]
     """
 
     function: Function
@@ -58,6 +67,13 @@ class Layer:
 
         For a dense box this is `slopes @ weights["W"].T`. An activation inside the box keeps the
         derivative that it had in the forward pass.
+
+        Args:
+            weights: Shaped like the box's own.
+            slopes: One for each output wire. By default, those that came back.
+
+        Returns:
+            A tuple with a slope for each input wire.
         """
         if slopes is None and weights is self.backward_weights and self.function.deep:
             return self._usual[1]
@@ -68,6 +84,12 @@ class Layer:
 
         For a dense box's W this is `inputs.T @ slopes / rows`. Between the layers of a box that
         holds several, slopes pass through `backward_weights`.
+
+        Args:
+            slopes: One for each output wire. By default, those that came back.
+
+        Returns:
+            A pytree shaped like the trainable weights.
         """
         total, _ = self._usual if slopes is None else self._pull(self._inner, slopes)
         return jax.tree.map(lambda g: g / self.batch.rows, total)

@@ -47,6 +47,16 @@ class Network(Layer):
     Attributes:
         slopes_at: From other outputs to the error's slopes there. Behind a part that sends slopes
             and no target, they are `slopes` everywhere.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> class Peek(plr.rules.NetworkRule):
+        ...     def learn(self, network):
+        ...         assert network.depth == 1 and network.hidden[0].shape == (1, 3)
+        ...         return network.gradient(), network.transpose(network.weights)
+        >>> f = Peek()(plr.para.dense(2, 3) >> plr.para.dense(3, 1))
+        >>> f.request(f.init(), [1, 2], [0]).shape
+        (2,)
     """
 
     slopes_at: Callable[[Batches], Batches] = field(kw_only=True)
@@ -65,6 +75,9 @@ class Network(Layer):
         """With the hidden wires held at these values: the outputs, and each wire's prediction.
 
         A wire's prediction is what its layer would put there.
+
+        Args:
+            hidden: A value for each hidden wire, shaped like `hidden`.
         """
         later = cast(Whole, self.function).later
         return self._held(later, self.weights, self._forward, hidden)
@@ -73,6 +86,10 @@ class Network(Layer):
         self, hidden: Sequence[Array], on_outputs: Batches, on_predictions: Sequence[Array]
     ) -> tuple[Tree, Batches, tuple[Array, ...]]:
         """Carry slopes on the two results of `run` back, as far as the nearest hidden wires.
+
+        Args:
+            hidden: As in `run`.
+            on_outputs, on_predictions: Slopes, shaped like its two results.
 
         Returns:
             The weights' gradient, averaged over rows by their weights; and each row's slopes on

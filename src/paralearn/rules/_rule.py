@@ -90,7 +90,12 @@ class Rule(Backprop, Settings):
         super().__post_init__()
 
     def init(self, function: Function, seed: int) -> Tree:
-        """The rule's own state for one box: a pytree of arrays, whose shapes never change."""
+        """The rule's own state for one box: a pytree of arrays, whose shapes never change.
+
+        Args:
+            function: The box.
+            seed: It differs from the seed of the box's weights.
+        """
         return None
 
     def template(self, function: Function) -> Tree:
@@ -128,7 +133,11 @@ class Rule(Backprop, Settings):
         return learner
 
     def blind_spots(self, graph: Graph) -> Iterator[str]:
-        """Where exact slopes would pass for this rule's work, as phrases to follow its name."""
+        """Where exact slopes would pass for this rule's work, as phrases to follow its name.
+
+        Raises:
+            ValueError: The rule overrides `request`, and a box holds layers that it cannot reach.
+        """
         kind = type(self)
         between = kind.request is not Rule.request
         if not between and kind.backward_weights is Rule.backward_weights:

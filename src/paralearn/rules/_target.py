@@ -40,6 +40,12 @@ class TargetPropagation(Rule):
         damping: Noise added to those changes, relative to the nudge. It keeps g from amplifying
             by more than 1 / (2 × damping) where the box is nearly singular.
         probes: How many nudges each step tries, at rows drawn from the batch by their weights.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> f = plr.rules.TargetPropagation(0.1)(plr.para.dense(3, 2))
+        >>> f.init()["dense"]["rule"]["inverse"]["W"].shape
+        (3, 2)
     """
 
     inverse_rate: Annotated[float, Real(below=2, what="inverse_rate")] = 0.1

@@ -52,12 +52,25 @@ class Bound(Settings):
         return {name: real_number(x, name) for name, x in given.items() if x != math.inf}
 
     def then(self, other: "Bound") -> "Bound":
-        """For f >> g, where g's region holds all that f gives on its own."""
+        """For f >> g, where g's region holds all that f gives on its own.
+
+        Examples:
+            >>> from paralearn.theory import Bound
+            >>> Bound(2, 0).then(Bound(3, 0)).lipschitz
+            6.0
+        """
         reach = max(1.0, self.lipschitz)
         bent = _times(other.smoothness, reach * reach) + _times(other.lipschitz, self.smoothness)
         return Bound(_times(other.lipschitz, reach), bent, self.unbounded + other.unbounded)
 
     def tensor(self, other: "Bound") -> "Bound":
+        """For f @ g: the larger of each number.
+
+        Examples:
+            >>> from paralearn.theory import Bound
+            >>> Bound(2, 0).tensor(Bound(3, 0)).lipschitz
+            3.0
+        """
         larger = max(self.lipschitz, other.lipschitz), max(self.smoothness, other.smoothness)
         return Bound(*larger, self.unbounded + other.unbounded)
 

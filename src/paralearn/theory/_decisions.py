@@ -34,6 +34,9 @@ def decision(name: str, moves: Iterable[Any], after: Iterable[Iterable[Any]] = (
         after: For each player whom it sees move first, that player's moves. Their wires pass
             through, and a strategy is a dictionary from what is seen to a move.
 
+    Returns:
+        A `Game` with one player.
+
     Examples:
         >>> import paralearn as plr
         >>> plr.theory.decision("me", [1, 2, 3]).equilibria(k=lambda move: -abs(move - 2))
@@ -89,6 +92,12 @@ def payoffs(table: Mapping[Any, Any] | Callable[[Any], Any], players: int = 2) -
     Args:
         table: A dictionary or a function, from the tuple of moves to the tuple of payoffs.
         players: How many decisions there are.
+
+    Returns:
+        A `Game` with no player and no output, to put behind the decisions.
+
+    Raises:
+        TypeError: `table` is neither.
 
     Examples:
         >>> from paralearn.theory import decision, payoffs

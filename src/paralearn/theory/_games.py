@@ -69,6 +69,9 @@ class Game:
     A *profile* is a tuple with one strategy for each of `players`. The methods take the context
     as `x` and `k`, which may be left out where X or R has no wire.
 
+    Raises:
+        TypeError: A function is missing, or there are `strategies` and no `best_response`.
+
     Examples:
         >>> import paralearn as plr
         >>> player = plr.Backprop(1.0)(plr.para.constant(plr.R(1)))
@@ -105,7 +108,17 @@ class Game:
 
     @staticmethod
     def identity(pair: Pair) -> "Game":
-        """Bare wires, forward and back."""
+        """Bare wires, forward and back.
+
+        Args:
+            pair: The spaces (X, S).
+
+        Examples:
+            >>> from paralearn import R
+            >>> from paralearn.theory import Game
+            >>> Game.identity((R(1), R(1))).players
+            ()
+        """
         pair = _pair(pair)
         return Game._new(pair, pair, (), identity(pair[0]) if pair[0] == pair[1] else None)
 
@@ -114,6 +127,19 @@ class Game:
         """(A, A) → (B, B), with Σ = P, play I, coplay r and best response U(p, x, k(I(p, x))).
 
         Its equilibria are the fixed points of learning. A lens has no player.
+
+        Args:
+            f: Any learner.
+            name: The player's.
+
+        Raises:
+            TypeError: `f` is not a Learner.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> from paralearn.theory import Game
+            >>> Game.of(plr.Backprop()(plr.para.scale()), "me").players
+            ('me',)
         """
         if not isinstance(f, Learner):
             raise TypeError(f"Game.of takes a Learner; got {f!r}")
@@ -127,7 +153,17 @@ class Game:
         return game
 
     def then(self, other: "Game") -> "Game":
-        """Play one after the other. Vector wires join and split as they do between learners."""
+        """Play one after the other. Vector wires join and split as they do between learners.
+
+        Raises:
+            CompositionError: What this game gives is not what `other` takes.
+
+        Examples:
+            >>> from paralearn.theory import decision
+            >>> second = decision("second", [0, 1], after=[[0, 1]])
+            >>> (decision("first", [0, 1]) >> second).play((1, {0: 1, 1: 0}))
+            (1, 0)
+        """
         join: tuple[_Placed, ...] = ()
         if self.cod != _game(other).dom:
             try:
@@ -144,7 +180,13 @@ class Game:
         return Game._new(self.dom, other.cod, (*self._atoms, *join, *other._atoms), learner)
 
     def tensor(self, other: "Game") -> "Game":
-        """Play at the same time."""
+        """Play at the same time.
+
+        Examples:
+            >>> from paralearn.theory import decision
+            >>> (decision("row", [0, 1]) @ decision("column", [0, 1])).players
+            ('row', 'column')
+        """
         n, m = map(len, self.cod)
         below = (_Placed(atom, i + n, j + m) for atom, i, j in _game(other)._atoms)
         dom = self.dom[0] @ other.dom[0], self.dom[1] @ other.dom[1]
@@ -161,18 +203,38 @@ class Game:
         return tuple(atom.name for atom, _, _ in self._atoms if atom.best_response)
 
     def play(self, profile: Profile, x: Any = ()) -> Any:
-        """What goes forward from x, when each player uses its strategy."""
+        """What goes forward from x, when each player uses its strategy.
+
+        Examples:
+            >>> from paralearn.theory import decision
+            >>> decision("me", ["left", "right"]).play(("left",))
+            'left'
+        """
         return pack(_forward(self._steps(profile), _items(self.dom[0], x, "x"))[-1])
 
     def coplay(self, profile: Profile, x: Any, r: Any) -> Any:
-        """What goes on back, when x was played and r came back."""
+        """What goes on back, when x was played and r came back.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> from paralearn.theory import Game
+            >>> f = plr.Backprop()(plr.para.scale())
+            >>> Game.of(f).coplay((f.from_vector([1.0]),), [1], [4]).tolist()
+            [4.0]
+        """
         steps, asked = self._steps(profile), _items(self.cod[1], r, "r")
         return pack(_backward(steps, _forward(steps, _items(self.dom[0], x, "x")), asked))
 
     def best_responses(
         self, profile: Profile, x: Any = (), k: Continuation = None
     ) -> list[Profile]:
-        """Every profile that this one is related to: each player's best, given the others' now."""
+        """Every profile that this one is related to: each player's best, given the others' now.
+
+        Examples:
+            >>> from paralearn.theory import decision
+            >>> decision("me", [1, 2, 3]).best_responses((1,), k=lambda move: move)
+            [(3,)]
+        """
         return list(itertools.product(*self._responses(profile, x, k)))
 
     def is_equilibrium(
@@ -183,7 +245,13 @@ class Game:
         *,
         tolerance: float | None = None,
     ) -> bool:
-        """Whether the profile is a best response to itself, its floats to within `tolerance`."""
+        """Whether the profile is a best response to itself, its floats to within `tolerance`.
+
+        Examples:
+            >>> from paralearn.theory import decision
+            >>> decision("me", [1, 2, 3]).is_equilibrium((3,), k=lambda move: move)
+            True
+        """
         tolerance = read_tolerance(tolerance)
         return all(
             any(not difference(profile[i], strategy, tolerance) for strategy in best)
@@ -191,7 +259,17 @@ class Game:
         )
 
     def equilibria(self, x: Any = (), k: Continuation = None) -> list[Profile]:
-        """Every pure equilibrium of a finite game, found by trying each profile."""
+        """Every pure equilibrium of a finite game, found by trying each profile.
+
+        Raises:
+            ValueError: A player has no finite list of strategies, or there are over a million
+                profiles.
+
+        Examples:
+            >>> from paralearn.theory import decision
+            >>> decision("me", [-1, 0, 1]).equilibria(k=abs)
+            [(-1,), (1,)]
+        """
         choices = []
         for atom, _, _ in self._atoms:
             if atom.best_response:
@@ -208,7 +286,19 @@ class Game:
     def respond(
         self, profile: Profile, x: Any = (), k: Continuation = None, *, rounds: int = 1
     ) -> Profile:
-        """Each round, all the players move at once to a best response, unless they are at one."""
+        """Each round, all the players move at once to a best response, unless they are at one.
+
+        Returns:
+            The profile after `rounds` rounds.
+
+        Raises:
+            ValueError: A player has no best response.
+
+        Examples:
+            >>> from paralearn.theory import decision
+            >>> decision("me", [1, 2, 3]).respond((1,), k=lambda move: move)
+            (3,)
+        """
         for _ in range(whole_number(rounds, "rounds")):
             new = []
             for i, best in enumerate(self._responses(profile, x, k)):

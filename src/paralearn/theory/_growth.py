@@ -58,6 +58,9 @@ def permute(model: Model, layer: str, order: Sequence[int]) -> Growth:
         The new `model`, the 2-`morphism` that made it, and what that `keeps`: the "function", or
         the "learning" too.
 
+    Raises:
+        ValueError: `order` does not list each neuron once, or the layer cannot be changed.
+
     Examples:
         >>> import paralearn as plr
         >>> net = plr.Implementation("tanh")(plr.NNet.full(2, 3, 1))

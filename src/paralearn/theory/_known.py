@@ -34,6 +34,12 @@ class LocalBound(NamedTuple):
         lipschitz, smoothness: Those of each output wire in the input a, at the current p.
         mixed: |B(p, a)| ≤ mixed·|p|·|a|.
         bias: |C(p)| ≤ bias·|p|. B and C must read different entries of p.
+
+    Examples:
+        >>> import numpy as np, paralearn as plr
+        >>> (layer,) = plr.para.dense(1, 1).parts.values()
+        >>> plr.theory.bound_of(layer, {"W": np.array([[3.0]]), "b": np.zeros(1)})
+        LocalBound(lipschitz=3.0, smoothness=0, mixed=1.0, bias=1.0)
     """
 
     lipschitz: float
@@ -48,6 +54,10 @@ def bound_of(function: Function, weights: Tree) -> "LocalBound | Bound | None":
 
     Teach them a class of your own with `@bound_of.register(MyFunction)`. Return a `LocalBound`, or
     a `Bound` that holds for every parameter and input. A subclass must be registered again.
+
+    Args:
+        function: One box of a Para.
+        weights: Its parameter.
 
     Examples:
         >>> import paralearn as plr
@@ -118,6 +128,10 @@ def curvature_of(error: Error, size: int) -> float | None:
 
     `safe_step` needs it. Teach it an error of your own with `@curvature_of.register(MyError)`.
 
+    Args:
+        error: The error at a model's output.
+        size: The size of that wire.
+
     Examples:
         >>> import paralearn as plr
         >>> plr.theory.curvature_of(plr.errors.Logistic(), 3)
@@ -146,6 +160,13 @@ class Neurons(NamedTuple):
         affine: It is a layer, `a @ W + b`, with weights `{"W": (n, m), "b": (m,)}`; b is optional.
             If not, it has no weights, and does the same to each neuron alone.
         rectifies: It is max(a, 0), so applying it twice changes nothing.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> (relu,) = plr.para.activation("relu", plr.R(2)).parts.values()
+        >>> neurons = plr.theory.neurons_of(relu)
+        >>> neurons.affine, neurons.rectifies
+        (False, True)
     """
 
     resized: Callable[[int, int], Function]
@@ -158,6 +179,9 @@ def neurons_of(function: Function) -> Neurons | None:
     """How `permute`, `widen` and `deepen` may change a function, or None if they may not.
 
     Teach them a layer or an activation of your own with `@neurons_of.register(MyFunction)`.
+
+    Args:
+        function: One box of a Para.
 
     Examples:
         >>> import paralearn as plr

@@ -45,6 +45,12 @@ def lens(
         get, put: Functions on one example. `put` returns a changed a, and leaves its own alone.
         traceable: The two are written in `jax.numpy`, so compile them.
 
+    Returns:
+        A learner from `dom` to `cod`.
+
+    Raises:
+        TypeError: `get` or `put` is not a function.
+
     Examples:
         >>> import paralearn as plr
         >>> half = plr.theory.lens(plr.R(1), plr.R(1), lambda a: a / 2, lambda a, b: 2 * b)
@@ -144,6 +150,9 @@ def field(record: Set, key: str | int, space: Wire, *, name: str = "field") -> L
         record: The wire of records: mappings, dataclasses, named tuples or sequences.
         key: The field's name, or its position in a sequence.
         space: The field's wire. On R(1) or a circle, the field may be a plain number.
+
+    Returns:
+        A learner from `record` to `space`, which saves with its model.
 
     Examples:
         >>> import paralearn as plr

@@ -25,6 +25,9 @@ class Span:
         left, right: The two lenses.
         apex, dom, cod: Where both start, where the left ends, and where the right ends.
 
+    Raises:
+        CompositionError: The two lenses start from different spaces.
+
     Examples:
         >>> import paralearn as plr
         >>> f = plr.Backprop()(plr.para.scale())
@@ -47,7 +50,18 @@ class Span:
 
     @staticmethod
     def of(f: Learner) -> "Span":
-        """A ← P × A → B. A point is a pair (p, a); the right leg has get I and put (U, r)."""
+        """A ← P × A → B. A point is a pair (p, a); the right leg has get I and put (U, r).
+
+        Raises:
+            TypeError: `f` is not a Learner.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> from paralearn.theory import Span
+            >>> f = plr.Backprop()(plr.para.scale())
+            >>> Span.of(f).left.implement({}, (f.init(), [3])).tolist()
+            [3.0]
+        """
         if not isinstance(f, Learner):
             raise TypeError(f"Span.of takes a Learner; got {f!r}")
         apex = Set(f"P × {f.dom}")
@@ -65,13 +79,33 @@ class Span:
 
     @staticmethod
     def identity(space: Space) -> "Span":
-        """The span whose legs are both the identity."""
+        """The span whose legs are both the identity.
+
+        Examples:
+            >>> from paralearn import R
+            >>> from paralearn.theory import Span
+            >>> Span.identity(R(2)).apex
+            R(2)
+        """
         span = Span(identity(space), identity(space))
         span._learner = identity(space)
         return span
 
     def then(self, other: "Span") -> "Span":
-        """Composition over the pullback."""
+        """Composition over the pullback.
+
+        Raises:
+            CompositionError: The types do not meet, or the two disagree on the error between them.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> from paralearn.theory import Span
+            >>> f = plr.Backprop()(plr.para.scale())
+            >>> double = f.from_vector([2.0])
+            >>> span = Span.of(f) >> Span.of(f)
+            >>> span.right.implement({}, ((double, [3]), (double, [6]))).tolist()
+            [12.0]
+        """
         learner = in_series(self._learner, _span(other)._learner)
         *stages, last = self._stages
         if self.cod != other.dom:
@@ -85,7 +119,14 @@ class Span:
         return span
 
     def tensor(self, other: "Span") -> "Span":
-        """Both spans side by side. Also `@`."""
+        """Both spans side by side. Also `@`.
+
+        Examples:
+            >>> from paralearn import R
+            >>> from paralearn.theory import Span
+            >>> (Span.identity(R(2)) @ Span.identity(R(3))).cod
+            R(2) @ R(3)
+        """
         span = Span(self.left @ _span(other).left, self.right @ other.right)
         span._learner = in_parallel(self._learner, other._learner)
         return span

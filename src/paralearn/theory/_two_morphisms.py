@@ -50,6 +50,10 @@ class TwoMorphism:
         keeps: What it is claimed to keep: the "function" or, by default for learners, the
             "learning". `check` tests that.
 
+    Raises:
+        TypeError: The two are not both Learners or both Paras.
+        CompositionError: They differ in type.
+
     Examples:
         >>> import paralearn as plr
         >>> f = plr.para.scale()
@@ -86,7 +90,15 @@ class TwoMorphism:
 
     @staticmethod
     def identity(f: Diagram) -> "TwoMorphism":
-        """The map that changes nothing."""
+        """The map that changes nothing.
+
+        Examples:
+            >>> import numpy as np
+            >>> from paralearn import para
+            >>> from paralearn.theory import TwoMorphism
+            >>> TwoMorphism.identity(para.scale())({"scale": np.ones(1)})
+            {'scale': array([1.])}
+        """
         return TwoMorphism(f, f, dict)
 
     def __call__(self, p: Any) -> Any:
@@ -110,7 +122,19 @@ class TwoMorphism:
         return dict(zip(self.target.graph.owners, states, strict=True))
 
     def vertical(self, other: "TwoMorphism") -> "TwoMorphism":
-        """This map and then `other`, whose source is this one's target."""
+        """This map and then `other`, whose source is this one's target.
+
+        Raises:
+            CompositionError: `other` starts elsewhere.
+
+        Examples:
+            >>> from paralearn import para
+            >>> from paralearn.theory import TwoMorphism
+            >>> f = para.scale()
+            >>> double = TwoMorphism(f, f, lambda p: {"scale": 2 * p["scale"]})
+            >>> f.to_vector(double.vertical(double)(f.from_vector([1.0]))).tolist()
+            [4.0]
+        """
         if not _equal(self.target, _two_morphism(other).source):
             raise CompositionError(
                 f"cannot compose vertically: the first ends at {self.target!r}, and the second "
@@ -119,12 +143,28 @@ class TwoMorphism:
         return self._with(other, self.source, other.target, 0)
 
     def horizontal(self, other: "TwoMorphism") -> "TwoMorphism":
-        """From `self.source >> other.source` to the like composite of targets. Also `>>`."""
+        """From `self.source >> other.source` to the like composite of targets. Also `>>`.
+
+        Examples:
+            >>> from paralearn import para
+            >>> from paralearn.theory import TwoMorphism
+            >>> same = TwoMorphism.identity(para.scale())
+            >>> (same >> same).target
+            <Para R(1) -> R(1): scale, scale_2>
+        """
         ends = self.source >> _two_morphism(other).source, self.target >> other.target
         return self._with(other, *ends, len(self.target.graph.owners))
 
     def tensor(self, other: "TwoMorphism") -> "TwoMorphism":
-        """From `self.source @ other.source` to the like product of targets. Also `@`."""
+        """From `self.source @ other.source` to the like product of targets. Also `@`.
+
+        Examples:
+            >>> from paralearn import para
+            >>> from paralearn.theory import TwoMorphism
+            >>> same = TwoMorphism.identity(para.scale())
+            >>> (same @ same).target
+            <Para R(1) @ R(1) -> R(1) @ R(1): scale, scale_2>
+        """
         ends = self.source @ _two_morphism(other).source, self.target @ other.target
         return self._with(other, *ends, len(self.target.graph.owners))
 
@@ -140,6 +180,15 @@ class TwoMorphism:
 
         It is sure to keep only the function: `under(L).check()` says whether it survives L.
         An optimiser's moments follow the map's linear part.
+
+        Raises:
+            TypeError: This map is not between Paras.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> from paralearn.theory import TwoMorphism
+            >>> TwoMorphism.identity(plr.para.scale()).under(plr.Backprop()).target
+            <Learner R(1) -> R(1): scale>
         """
         if not isinstance(self.source, Para) or not isinstance(self.target, Para):
             raise TypeError("only a 2-morphism between Paras has an image under a rule")
@@ -180,6 +229,21 @@ class TwoMorphism:
         A learner starts from `params`, or from `init(seed)`, and learns each sample in turn; a
         Para's parameter is perturbed. `inputs` and `targets` are lists of values to draw from,
         and are random where they are left out.
+
+        Args:
+            params, inputs, targets: As above.
+            samples: How many examples it tries.
+            seed: Draws them.
+            tolerance: As in `equivalent`.
+
+        Returns:
+            A `Report`.
+
+        Examples:
+            >>> from paralearn import para
+            >>> from paralearn.theory import TwoMorphism
+            >>> TwoMorphism.identity(para.scale()).check().holds
+            {'I': True}
         """
         count, tolerance = whole_number(samples, "samples", 1), read_tolerance(tolerance)
         f: Any = self.source
