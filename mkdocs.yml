@@ -10,11 +10,14 @@ validation:
 theme:
   name: material
   font: false
-  features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
-  palette: { primary: blue grey }
+  features: [navigation.sections, navigation.footer, content.code.copy, search.highlight, toc.follow]
+  palette: # The pictures follow the reader's setting, so the page must too.
+    - { media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey }
 
 plugins:
-  - search
+  - search:
+      pipeline: [stemmer, stopWordFilter, trimmer]
   - mkdocstrings:
       handlers:
         python:
@@ -25,8 +28,11 @@ plugins:
             show_bases: false
             show_root_toc_entry: false
             separate_signature: true
+            line_length: 88
+            docstring_section_style: list
+            group_by_category: false
             merge_init_into_class: true
-            members_order: source
+            members_order: [__all__, source]
             filters: public
             inherited_members: false
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
@@ -34,7 +40,7 @@ plugins:
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
-  - toc: { permalink: true, toc_depth: 2 }
+  - toc: { permalink: true, toc_depth: 3 }
 
 nav:
   - Home: index.md
@@ -46,30 +52,22 @@ nav:
   - How to:
       - diagrams.md
       - layers.md
+      - traces.md
+      - pictures.md
       - training.md
-      - streams.md
       - saving.md
+      - distributed.md
       - command.md
-      - files.md
-      - scikit-learn.md
       - trees.md
       - black-boxes.md
-      - ensembles.md
       - adapters.md
-      - pretrained.md
       - writing-learners.md
-      - checks.md
-      - pictures.md
-      - distributed.md
       - help.md
   - Explanation:
       - backprop.md
       - rules.md
-      - graphs.md
-      - traces.md
-      - manifolds.md
-      - circuits.md
-      - dreaming.md
+      - spaces.md
+      - checks.md
       - growth.md
       - lenses-and-games.md
       - engine.md
@@ -77,17 +75,19 @@ nav:
       - architecture.md
   - Reference:
       - glossary.md
-      - api.md
-      - reference/paralearn.md
-      - reference/para.md
-      - reference/learners.md
-      - reference/tables.md
-      - reference/rules.md
-      - reference/errors.md
-      - reference/optimizers.md
-      - reference/schedules.md
-      - reference/manifolds.md
-      - reference/circuits.md
-      - reference/theory.md
-      - reference/protocol.md
-      - reference/datasets.md
+      - Files and columns: files.md
+      - API:
+          - All names: api.md
+          - reference/paralearn.md
+          - reference/para.md
+          - reference/learners.md
+          - reference/tables.md
+          - reference/rules.md
+          - reference/errors.md
+          - reference/optimizers.md
+          - reference/schedules.md
+          - reference/manifolds.md
+          - reference/circuits.md
+          - reference/theory.md
+          - reference/protocol.md
+          - reference/datasets.md

@@ -68,6 +68,34 @@ def test_the_site_builds_strictly_with_the_api_from_the_docstrings(tmp_path):
         assert f'id="paralearn.{name}"' in read(tmp_path / "reference" / f"{page}.html")
 
 
+@pytest.mark.slow
+def test_the_kernel_that_the_manual_shows_trains_as_the_sweep_does():
+    (kernel,) = re.findall(r"```py\n(.*?)```", read(ROOT / "docs/architecture.md"), re.DOTALL)
+    trial = """
+import numpy as np
+f = plr.Backprop(0.05)(plr.para.dense(2, 3) >> plr.Para.of(Square()))
+X, Y = np.hsplit(np.random.default_rng(0).random((8, 5)), [2])
+ours, plain = (plr.Model(f, backend=b).fit(X, Y, 2).predict(X) for b in ("native", "sweep"))
+assert np.allclose(ours, plain, atol=1e-5) and not np.allclose(ours, plr.Model(f).predict(X))
+"""
+    # In a process of its own, because a kernel stays registered.
+    ran = subprocess.run([sys.executable, "-c", kernel + trial], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+
+
+def test_every_public_function_and_class_has_an_example():
+    owners = [plr, *(m for n in plr.__all__ if isinstance(m := getattr(plr, n), types.ModuleType))]
+    things = {name: getattr(owner, name) for owner in owners for name in owner.__all__}
+    lacking = {
+        name
+        for name, thing in things.items()
+        if getattr(thing, "__module__", "").startswith("paralearn")
+        and callable(thing)
+        and ">>>" not in (thing.__doc__ or "")
+    }
+    assert lacking <= {"fashion_mnist", "Periodic"}  # One needs data; `periodic` shows the other.
+
+
 def test_the_api_page_lists_every_public_name():
     listed = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]*)`", read(ROOT / "docs/api.md")))))
     names = set(plr.__all__)

@@ -1,4 +1,4 @@
-"""Draws the pictures of the README and the manual: `python docs/pictures/make.py`."""
+"""Draws the pictures of the manual: `python docs/pictures/make.py`."""
 
 import functools
 import operator
@@ -31,6 +31,10 @@ def pictures():
 
     bagged = plr.learners.bag(plr.Backprop()(dense(8, 16) >> dense(16, 1)))
     yield "blend", plr.draw(plr.learners.blend(bagged, trees(8, 1)))
+
+    buy = plr.learners.solver(lambda costs: costs < 0, R(5), method="spo+")
+    guess = plr.Backprop(0.05, optimizer="adam")(dense(3, 5))
+    yield "solver", plr.draw(guess >> buy, requests=True)
 
     homes = {"area": np.linspace(30, 200, 30), "town": ["Bath", "Hull", "York"] * 10}
     encoder = plr.tables.encode(homes)

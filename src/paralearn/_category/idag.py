@@ -31,6 +31,13 @@ class IDAG:
     For a graph of neurons, use `from_edges`, `from_networkx` or `of`. The constructor takes the
     nodes themselves, with vertices numbered through the inputs, the nodes and the outputs.
 
+    Edges carry no weights: those into a node add, and those out of it copy. `==` compares graphs
+    with their nodes in order, so two that differ only in numbering are unequal.
+
+    The parameter lists the λs and βs in the order of their vertices. A graph of neurons goes level
+    by level, with neurons sorted by name if their names can be compared. Unless it is that of an
+    `NNet`, it runs as one part, which JAX differentiates in reverse mode only.
+
     Args:
         labels: For each node, "λ" (times a weight), "β" (a bias) or "σ" (the activation).
         edges: (source, target) pairs of vertices. A pair given twice counts twice.

@@ -40,6 +40,10 @@ def check(f: Learner | Para | Model, X: Any = None, Y: Any = None, *, seed: int 
     that its update is a `descent` toward its target. Row `weights` and `buffers` are tried where
     the part declares them.
 
+    Each part is tried on 32 rows of what the parts in front give it, before and after a step. A
+    step that is far too long fails `descent`, except in a hidden gradient layer, where only the
+    direction counts.
+
     Args:
         f: A learner, a Para (checked under `Backprop()`), or a model (at its parameters).
         X, Y: Examples, as for `fit`, in place of standard normal inputs and random targets.

@@ -83,6 +83,7 @@ class Pieces:
     pieces: tuple[Request | Slope, ...]
 
 
+#: What a part sends back on one wire.
 Message: TypeAlias = Request | Slope | Pieces
 
 

@@ -16,6 +16,7 @@ from .._base.reading import place, real_array
 from .error import Error
 from .spaces import R, Space, Wire
 
+#: A batch for each wire, with rows along its first axis.
 Batches: TypeAlias = tuple[Tree, ...]
 
 

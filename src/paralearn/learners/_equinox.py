@@ -86,6 +86,8 @@ def from_equinox(
     the mode that each of its layers is in now, and predicts in inference mode. If it needs a
     `key`, as dropout does, each row gets one of its own.
 
+    A complex array is kept as its real and imaginary parts.
+
     Args:
         module: Takes one example, with an argument for each wire of `dom`.
         dom, cod: The spaces of one example and of one result.

@@ -292,6 +292,10 @@ def from_sklearn(
     Row weights reach it as `sample_weight`. They are refused if it, or any step of a pipeline that
     learns, does not take that.
 
+    A regressor with a single output is copied m times. Probabilities are floored at 10⁻⁶. A
+    `random_state` of None is drawn from the model's seed. NaN is let in if the estimator accepts
+    it. If loading would not give the same estimator back, `save` refuses.
+
     Args:
         estimator: It may be a pipeline. It is cloned, and never changed.
         n, m: The numbers of inputs, and of outputs or classes.

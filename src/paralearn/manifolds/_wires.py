@@ -257,6 +257,8 @@ def _unit(x: Array) -> Array:
 class Geodesic(Error):
     """½ d(x, y)², which every manifold wire reads by default. On R(n) it is quadratic.
 
+    At the antipode every direction is shortest, and one is chosen.
+
     Args:
         shorten: A slope longer than π has no request, and is refused. With this, it is cut to just
             under π instead, keeping its direction.

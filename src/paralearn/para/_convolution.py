@@ -215,6 +215,8 @@ def conv(
 ) -> Para:
     """A convolution: one dense layer, applied to each window of a signal or an image.
 
+    JAX's forward mode (`jvp`) works on it only if a window holds at most 32 numbers.
+
     Args:
         space: `R(length, c)` or `R(height, width, c)`, with the c channels last.
         channels: The channels of the output.

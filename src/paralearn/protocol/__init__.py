@@ -1,5 +1,8 @@
 """All that it takes to write a part, a function, a wire, an error or a rule.
 
+Start with `Part`, or `Function` for a differentiable box; `Box` has what the two share. Then come
+the checks of settings, `Wire` and `Error`, graphs, and last the helpers for states and arrays.
+
 The stock of parts is written on this module and on `errors`. For its sake, core names whose home
 is `paralearn` or `paralearn.para`, such as `R`, `Learner` and `copy`, can be imported from here.
 """

@@ -43,6 +43,9 @@ class FeedbackAlignment(Rule):
     B has the shape of the box's weights, so it is sparse for a sparse box and a kernel for a
     convolution. It also acts between the layers inside a trace or a graph.
 
+    A gain that starts constant, as in `layer_norm`, has feedback of the same sign. Tied layers
+    share B. A frozen layer still sends slopes back through it.
+
     Examples:
         >>> import paralearn as plr
         >>> f = plr.rules.FeedbackAlignment(0.1)(plr.para.dense(3, 2))

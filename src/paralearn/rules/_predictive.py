@@ -27,6 +27,9 @@ class PredictiveCoding(NetworkRule):
 
     Each row sets its own rate of descent, by the rule of Barzilai and Borwein (1988).
 
+    With a list of errors, or in front of another gradient learner, the error's slope is held at its
+    forward value while the wires settle. A `nudge` below about 0.01 needs float64.
+
     Args:
         nudge: How hard the error pulls on the wires.
         iterations: Steps of descent in each step of learning. None is 10 for each hidden wire on

@@ -35,6 +35,9 @@ class TargetPropagation(Rule):
     Each box learns a linear inverse g, which is its own transpose with other weights. Every step
     nudges some inputs at random, and fits g to recover each nudge from the change in the output.
 
+    A line search sets that step, so it does not depend on `step` or `optimizer`. For a dense layer,
+    g tends to the pseudo-inverse of W, with a ridge of `damping`².
+
     Args:
         inverse_rate: How far each step takes g toward the best fit along its gradient, below 2.
         damping: Noise added to those changes, relative to the nudge. It keeps g from amplifying

@@ -32,6 +32,9 @@ class Bound(Settings):
 
     Bounds compose as their functions do, with `>>` and `@`.
 
+    For `f >> g`, with Lipschitz constants l and smoothness s, l ≤ l_g·max(1, l_f) and s ≤
+    s_g·max(1, l_f)² + l_g·s_f.
+
     Attributes:
         lipschitz: A step of length 1 moves the output by at most this. It may be infinite.
         smoothness: The same for the derivative.

@@ -46,6 +46,9 @@ def safe_step(
 ) -> SafeStep:
     """Find and take a step p - ε∇E that provably lowers `model.loss(X, Y)`, up to rounding.
 
+    With the model's `bounds` l and s, and the error's curvature c, the loss has smoothness β ≤ c·l²
+    + |∂e/∂x|·s. Every step under 2/β that stays within the radius lowers it.
+
     Args:
         model: It is left as it was. Its own step size and optimiser play no part.
         X, Y: Rows, as for `fit`. They are taken as one batch.

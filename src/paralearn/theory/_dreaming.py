@@ -39,6 +39,9 @@ def dream(
     The request is read as a better input, whatever the model's error, so through gradient
     learners this is gradient descent on each row. The model does not change.
 
+    Dropout is off. Only `R` wires take bounds. A `Set`, `Index` or `Bits` wire takes each request
+    whole. A black box nudges only `R` wires, so on a manifold put `embed` in front of it.
+
     Args:
         model: Any model: only its requests are used.
         X, Y: The rows to start from and the outputs wanted, as for `fit`.

@@ -92,6 +92,9 @@ def widen(
 ) -> Growth:
     """Give a hidden dense layer `width` neurons. The old ones keep their places.
 
+    Moments carry over for SGD, momentum, Adam and AdamW, and for Optax's `sgd`, `adam`, `adamw`,
+    `rmsprop` and `adagrad`, alone or in a chain. Sparse layers and convolutions do not grow.
+
     Args:
         model, layer: As for `permute`.
         width: More than it has now.
