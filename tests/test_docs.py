@@ -93,7 +93,7 @@ def test_every_public_function_and_class_has_an_example():
         and callable(thing)
         and ">>>" not in (thing.__doc__ or "")
     }
-    assert lacking <= {"fashion_mnist", "Periodic"}  # One needs data; `periodic` shows the other.
+    assert lacking == {"fashion_mnist"}  # It needs data that may not be installed.
 
 
 def test_the_api_page_lists_every_public_name():

@@ -130,7 +130,20 @@ class Wiring:
         return outputs
 
     def copy(self, wire: int, count: int = 2) -> tuple[int, ...]:
-        """`count` copies of any wire; 0 discards it. Copying a `Set` makes the whole a Learner."""
+        """`count` copies of any wire; 0 discards it. Copying a `Set` makes the whole a Learner.
+
+        Args:
+            wire: Its number. It is read here, so use the copies from now on.
+            count: How many copies to make.
+
+        Returns:
+            The copies' numbers.
+
+        Examples:
+            >>> import paralearn as plr
+            >>> plr.Wiring(plr.R(2)).copy(0, 3)
+            (1, 2, 3)
+        """
         (space,) = self._space([wire])
         box = Para.of(Copy(space, count)) if space.numeric else Learner.of(CopyOfSet(space, count))
         return self.add(box, wire)

@@ -38,7 +38,20 @@ class Editor:
         self._places = [(i, math.inf) for i in range(len(self.nodes))]
 
     def replace(self, index: int, box: Box) -> None:
-        """Put another box of the same type at a node. Its ties and group stay."""
+        """Put another box of the same type at a node. Its ties and group stay.
+
+        Args:
+            index: The node's number.
+            box: What takes its box's place.
+
+        Examples:
+            >>> from paralearn import para
+            >>> from paralearn.protocol import Dense, Editor
+            >>> editor = Editor(para.dense(2, 3).graph)
+            >>> editor.replace(0, Dense(2, 3, name="mine"))
+            >>> editor.finish().names
+            ('mine',)
+        """
         self.nodes[index] = self.nodes[index]._replace(box=box)
 
     def add(self, box: Box, inputs: Sequence[int], *, before: int | None = None) -> tuple[int, ...]:

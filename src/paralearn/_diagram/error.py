@@ -72,11 +72,23 @@ class Error(Settings):
         return jax.vmap(along)(axes).sum(axis=0)
 
     def probabilities(self, x: Array) -> Array | None:
-        """The probability that x gives to each label being 1, or None if x stands for none."""
+        """The probability that x gives to each label being 1, or None if x stands for none.
+
+        Examples:
+            >>> import numpy as np, paralearn as plr
+            >>> plr.errors.Softmax().probabilities(np.zeros((1, 2)))
+            array([[0.5, 0.5]])
+        """
         return None
 
     def label_flaw(self, y: Array) -> str | None:
-        """Why a user's labels do not suit this error, and the remedy, as in "holds -1; use 0"."""
+        """Why a user's labels do not suit this error, and the remedy, as in "holds -1; use 0".
+
+        Examples:
+            >>> import numpy as np, paralearn as plr
+            >>> plr.errors.Poisson().label_flaw(np.array([[3.0]])) is None
+            True
+        """
         return None
 
     def on_input(self) -> "Error":

@@ -61,6 +61,12 @@ class Graph:
 
     It cannot be changed: `Editor` makes another. `Para.of` and `Learner.of` make it a diagram.
 
+    Attributes:
+        wires: Each wire's type, by its number.
+        nodes: Each use of a box, as a `Node`.
+        groups: The named groups.
+        inputs, outputs: The numbers of the wires at its two ends.
+
     Examples:
         >>> from paralearn import R, para
         >>> graph = (para.dense(2, 3) >> para.dense(3, 1)).graph
@@ -254,6 +260,11 @@ class Graph:
         """The part or group called `name`, alone. Its nodes are those of `select`, in order.
 
         A tie to a node outside passes to the first use inside, and so does an optimiser's lead.
+
+        Examples:
+            >>> from paralearn import para
+            >>> (para.dense(2, 3) >> para.dense(3, 1).named("head")).graph.subgraph("head").dom
+            R(3)
         """
         chosen = self.select(name)
         nodes = [self.nodes[i] for i in chosen]

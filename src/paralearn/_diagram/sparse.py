@@ -104,7 +104,14 @@ class SparseRows(Compact):
         return Compressed(np.append(0, np.cumsum(kept.sum(axis=1))), slots[kept], values[kept])
 
     def to_scipy(self, size: int) -> Any:
-        """The rows as a `scipy.sparse.csr_array` with `size` columns."""
+        """The rows as a `scipy.sparse.csr_array` with `size` columns.
+
+        Examples:
+            >>> import numpy as np
+            >>> from paralearn.protocol import SparseRows
+            >>> SparseRows(np.array([[0, 2]]), np.array([[1.0, 10.0]])).to_scipy(3).toarray()
+            array([[ 1.,  0., 10.]])
+        """
         import scipy.sparse
 
         starts, slots, values = self.compressed()

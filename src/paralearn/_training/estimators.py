@@ -131,7 +131,14 @@ class Classifier(ClassifierMixin, Estimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's probability. Outputs that are not logits are clipped and normalised."""
+        """Each class's probability. Outputs that are not logits are clipped and normalised.
+
+        Args:
+            X: Rows like those that it was fitted to.
+
+        Returns:
+            An array of shape (rows, classes), in the order of `classes_`.
+        """
         outputs = self._outputs(X)
         if self._marks is None:
             return output_error(self.model_).class_probabilities(outputs)
@@ -139,7 +146,11 @@ class Classifier(ClassifierMixin, Estimator):
         return np.clip(outputs if given is None else given, 1e-15, 1 - 1e-15)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest label of each row; or with several labels, a matrix of 0 and 1."""
+        """The likeliest label of each row; or with several labels, a matrix of 0 and 1.
+
+        Args:
+            X: Rows like those that it was fitted to.
+        """
         shares = self.predict_proba(X)
         if self._marks is None:
             return self.classes_[shares.argmax(axis=1)]
@@ -236,7 +247,14 @@ class Regressor(RegressorMixin, Estimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The answer for each row, in the targets' own units."""
+        """The answer for each row, in the targets' own units.
+
+        Args:
+            X: Rows like those that it was fitted to.
+
+        Returns:
+            An array of shape (rows,), or (rows, targets) for several.
+        """
         outputs = self._outputs(X)
         outputs = output_error(self.model_).expected(outputs) if self._linked else outputs
         values = self.target_scaler_.inverse_transform(outputs)

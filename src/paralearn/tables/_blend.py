@@ -205,6 +205,10 @@ def blend(
     Returns:
         A learner from `encoder.cod` to `R(outputs)`, whose one part is called "blend".
 
+    Raises:
+        TypeError: The encoder gives something else.
+        ValueError: A member has nothing to read.
+
     Examples:
         >>> import paralearn as plr
         >>> table = {"size": [1, 2, 8, 9], "home": ["house", "house", "farm", "farm"]}

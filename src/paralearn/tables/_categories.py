@@ -131,6 +131,9 @@ def means(table: Table, y: Any, *, keep_case: bool = False, missing: Sequence[st
     Returns:
         A learner from those columns to `R(columns * (k + 1))`.
 
+    Raises:
+        ValueError: `y` has another number of rows.
+
     Examples:
         >>> import paralearn as plr
         >>> shop = plr.tables.means({"shop": ["a", "a", "b", "b"]}, [1, 2, 8, 9])

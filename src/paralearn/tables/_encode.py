@@ -29,6 +29,12 @@ def kinds_of(table: Table, given: Mapping[str, str] | None = None) -> dict[str, 
         table: A dataframe, a dictionary of columns or a list of dictionaries.
         given: Kinds by column, which hold whatever the cells are.
 
+    Returns:
+        Each column's kind, by its name.
+
+    Raises:
+        ValueError: `given` names a column that the table lacks.
+
     Examples:
         >>> import paralearn as plr
         >>> plr.tables.kinds_of({"age": [31], "born": ["1994-05-01"], "city": ["Oslo"]})

@@ -81,6 +81,9 @@ def ramps(x: Any, count: int = 12, *, first: int | None = None) -> Learner:
     Returns:
         A learner from `R(n)` to `R(n + ramps)`. It learns nothing, and passes exact slopes back.
 
+    Raises:
+        ValueError: `x` is not a matrix.
+
     Examples:
         >>> import paralearn as plr
         >>> plr.tables.ramps([[0], [2], [10]], 2).implement({}, [1])
@@ -100,7 +103,13 @@ def ramps(x: Any, count: int = 12, *, first: int | None = None) -> Learner:
 @saveable("tables.periodic")
 @dataclass(frozen=True)
 class Periodic(Function):
-    """The box of `periodic`, whose `count` first inputs get `waves` sines each."""
+    """The box of `periodic`, whose `count` first inputs get `waves` sines each.
+
+    Examples:
+        >>> import paralearn as plr
+        >>> plr.Para.of(plr.tables.Periodic(size=3, count=1, waves=2)).cod
+        R(5)
+    """
 
     size: Annotated[int, Whole(1)]
     count: Annotated[int, Whole(1)]

@@ -221,6 +221,9 @@ def quantity(y: Any, *, error: ErrorLike = "quadratic", name: str | None = None)
     Returns:
         A learner from `R(1)` to a number in float64.
 
+    Raises:
+        ValueError: A target is not a finite number.
+
     Examples:
         >>> import paralearn as plr
         >>> plr.tables.quantity([100, 300]).implement({}, [0.5])

@@ -102,6 +102,9 @@ def text(table: Table, slots: int = 2**15, *, sparse: bool = True) -> Learner:
     Returns:
         A learner from those columns to `Sparse(n)` or `R(n)`, where n is at most `slots`.
 
+    Raises:
+        ValueError: The table has no text.
+
     Examples:
         >>> import paralearn as plr
         >>> review = plr.tables.text({"review": ["So good", "So bad", "good"]})

@@ -78,6 +78,9 @@ class Columns(Wire):
         missing: Further spellings of a missing value, in lower case.
         order: "dmy" or "mdy", to read text such as 01/02/2024 as a date.
 
+    Raises:
+        ValueError: There are no names, or `width` does not suit `kind`.
+
     Examples:
         >>> import paralearn as plr
         >>> wire = plr.tables.Columns(["age", "height"])

@@ -230,6 +230,9 @@ class Game:
     ) -> list[Profile]:
         """Every profile that this one is related to: each player's best, given the others' now.
 
+        Args:
+            profile, x, k: As in `is_equilibrium`.
+
         Examples:
             >>> from paralearn.theory import decision
             >>> decision("me", [1, 2, 3]).best_responses((1,), k=lambda move: move)
@@ -247,6 +250,10 @@ class Game:
     ) -> bool:
         """Whether the profile is a best response to itself, its floats to within `tolerance`.
 
+        Args:
+            profile: A strategy for each of `players`.
+            x, k: As in `equilibria`.
+
         Examples:
             >>> from paralearn.theory import decision
             >>> decision("me", [1, 2, 3]).is_equilibrium((3,), k=lambda move: move)
@@ -260,6 +267,12 @@ class Game:
 
     def equilibria(self, x: Any = (), k: Continuation = None) -> list[Profile]:
         """Every pure equilibrium of a finite game, found by trying each profile.
+
+        Args:
+            x, k: The context: what comes in, and a function from what goes out to what comes back.
+
+        Returns:
+            A list of profiles.
 
         Raises:
             ValueError: A player has no finite list of strategies, or there are over a million
@@ -287,6 +300,10 @@ class Game:
         self, profile: Profile, x: Any = (), k: Continuation = None, *, rounds: int = 1
     ) -> Profile:
         """Each round, all the players move at once to a best response, unless they are at one.
+
+        Args:
+            profile, x, k: As in `is_equilibrium`.
+            rounds: How many times they move.
 
         Returns:
             The profile after `rounds` rounds.
