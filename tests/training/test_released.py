@@ -102,7 +102,7 @@ def test_a_fresh_process_knows_every_tag_that_the_source_has():
     sources = (path.read_text("utf-8") for path in Path(plr.__file__).parent.rglob("*.py"))
     tags = [tag for text in sources for tag in re.findall(r'(?m)^@saveable\("(.*)"\)', text)]
     program = (
-        "import sys; from paralearn._base import registry; registry.register_stock();"
+        "import sys; from paralearn._base import registry; registry.import_stock('');"
         "print(*sorted(set(sys.argv[1:]) - set(registry.CLASSES)))"
     )
     done = subprocess.run([sys.executable, "-c", program, *tags], capture_output=True, text=True)

@@ -88,8 +88,7 @@ def stock_class(name: str) -> type:
     package = importlib.import_module("paralearn")
     if name in package.__all__:
         return getattr(package, name)
-    if name not in PICKLED:
-        register_stock()
+    import_stock(name)
     return PICKLED[name]
 
 
@@ -102,18 +101,31 @@ def blank(name: str) -> Any:
 blank.__module__, blank.__qualname__ = "paralearn", "_blank"
 
 
-def register_stock() -> None:
-    """Import the modules whose classes a file may name. Nothing in a file decides which."""
-    for module in (
-        "circuits",
-        "learners",
-        "manifolds",
-        "para",
-        "rules",
-        "tables",
-        "theory",
-        "_category.implementation",
-        "_training.bag",
-        "_training.blend",
-    ):
+# The modules whose classes a file may name, with the commonest first.
+_STOCK = (
+    "tables",
+    "para",
+    "_training.bag",
+    "_training.blend",
+    "learners._trees",
+    "rules",
+    "_category.implementation",
+    "learners._pretrained",
+    "learners._solver",
+    "learners._black_box",
+    "learners._sklearn",
+    "learners._torch",
+    "learners._equinox",
+    "learners._flax",
+    "manifolds",
+    "circuits",
+    "theory",
+)
+
+
+def import_stock(tag: str) -> None:
+    """Import stock modules until `tag` is known. A file can choose no module but these."""
+    for module in _STOCK:
+        if tag in PICKLED:
+            return
         importlib.import_module(f"paralearn.{module}")

@@ -1,6 +1,8 @@
 """The `paralearn` command. It imports JAX only inside commands, so that help appears at once."""
 
+import atexit
 import enum
+import gc
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -55,6 +57,13 @@ Missing = Annotated[
 NoHeader = Annotated[
     bool, _flag(_DATA, "The first row is data; columns are called 1, 2, ...", "--no-header")
 ]
+
+
+def _imported() -> None:
+    """Collect garbage again, if `main` stopped that. What has been made so far lasts to the end."""
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
 
 
 def _version(asked: bool) -> None:
@@ -171,6 +180,7 @@ def train(
     with Terminal(json) as terminal:
         from .train import run
 
+        _imported()
         form = Format(encoding, sheet, decimal, dates, tuple(missing or ()), not no_header)
         columns = tuple(ignore or ()), tuple(categorical or ()), tuple(numeric or ())
         roles = Roles(target, task, *columns, keep_case, size, test_size, seed, tuple(label or ()))
@@ -221,6 +231,7 @@ def predict(
     with Terminal(json) as terminal:
         from .predict import run
 
+        _imported()
         form = Format(encoding, sheet, decimal, dates, tuple(missing or ()), not no_header)
         run(terminal, model, data, out, form, keep or [], verbatim, learner)
 
@@ -238,6 +249,7 @@ def show(
     with Terminal(json) as terminal:
         from .show import run
 
+        _imported()
         run(terminal, model, out, learner)
 
 
@@ -246,11 +258,15 @@ def demo() -> None:
     """Train trees and a network as one composite on handwritten digits, and test it."""
     from .demo import run
 
+    _imported()
     run()
 
 
 def main() -> None:
     from .._engine.disk import keep_compiled_code
 
+    # Searching the imported modules for garbage, now and at exit, would slow a short command.
+    gc.disable()
+    atexit.register(gc.freeze)
     keep_compiled_code()
     app(prog_name="paralearn")

@@ -1,12 +1,14 @@
 """`jax.jit` that keeps a bounded number of programs, and large constants out of them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
-from jax.extend.core import ClosedJaxpr
 
 from .._base.arrays import Tree
+
+if TYPE_CHECKING:
+    from jax.extend.core import ClosedJaxpr
 
 _MOST_EMBEDDED_NUMBERS = 2**12
 # Each program takes megabytes, and dozens of the memory mappings that a process may have.
@@ -51,7 +53,7 @@ class Jitted:
             run = self._large[key] = self._hoist(traced.jaxpr, jax.tree.structure(traced.out_info))
         return run(leaves)
 
-    def _hoist(self, closed: ClosedJaxpr, result: Any) -> Callable[[list[Any]], Tree]:
+    def _hoist(self, closed: "ClosedJaxpr", result: Any) -> Callable[[list[Any]], Tree]:
         jaxpr, constants = closed.jaxpr, self._place(closed.consts)
 
         @jax.jit

@@ -6,13 +6,13 @@ which gives its kind. Only classes registered as `saveable` can be named.
 
 import collections
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from .._base.registry import CLASSES, TAGS, settings_of
+from .._base.registry import CLASSES, TAGS, import_stock, settings_of
 from .._category.learn import Learner
 from .._category.para import Para
 from .._category.wiring import Wires
@@ -151,8 +151,14 @@ class Encoder:
 class Decoder:
     """Raises one of Python's usual exceptions on anything malformed."""
 
-    def __init__(self, tensors: dict[str, np.ndarray]) -> None:
-        self.tensors = tensors
+    def __init__(self, tensor: Callable[[str], np.ndarray]) -> None:
+        self._read, self._taken = tensor, set[str]()
+
+    def _tensor(self, name: str) -> np.ndarray:
+        if name in self._taken:  # Or a small file could fill the memory.
+            raise KeyError(name)
+        self._taken.add(name)
+        return self._read(name)
 
     def decode(self, data: Any) -> Any:
         if isinstance(data, list):
@@ -170,11 +176,11 @@ class Decoder:
             case "float":
                 return float(body)
             case "array":
-                return self.tensors.pop(body)
+                return self._tensor(body)
             case "bytes":
-                return self.tensors.pop(body).tobytes()
+                return self._tensor(body).tobytes()
             case "bytearray":
-                return bytearray(self.tensors.pop(body).tobytes())
+                return bytearray(self._tensor(body).tobytes())
             case "jax":
                 return jax.numpy.asarray(self.decode(body))
             case "transposed":
@@ -182,7 +188,7 @@ class Decoder:
             case "scalar":
                 return self.decode(body)[()]
             case "key":
-                bits = jax.numpy.asarray(self.tensors.pop(body["bits"]))
+                bits = jax.numpy.asarray(self._tensor(body["bits"]))
                 return jax.random.wrap_key_data(bits, impl=body["impl"])
             case "objects":
                 return np.fromiter(self.decode(body["items"]), object).reshape(body["shape"])
@@ -192,12 +198,13 @@ class Decoder:
                 return Space.of([self._typed(wire, Wire) for wire in body])
             case "diagram":
                 return _DIAGRAMS[body["category"]].of(self.graph(body["graph"]))
-            case "object" if body["class"] in CLASSES:
+            case "object":
+                import_stock(body["class"])
+                if body["class"] not in CLASSES:
+                    raise NotData(f"the class {body['class']!r} is not a stock one")
                 return CLASSES[body["class"]](
                     **{name: self.decode(v) for name, v in body["fields"].items()}
                 )
-            case "object":
-                raise NotData(f"the class {body['class']!r} is not a stock one")
             case "code":
                 raise NotData(f"{body!r} has code of its own")
         raise ValueError(f"unknown kind of value {kind!r}")

@@ -15,7 +15,6 @@ import safetensors.numpy
 from .._base.arrays import as_dtype
 from .._base.exceptions import PartError
 from .._base.files import atomic
-from .._base.registry import register_stock
 from .._base.settings import whole_number
 from .._base.states import filled
 from .._category.learn import Learner
@@ -99,17 +98,14 @@ def _signature(graph: Graph) -> dict[str, list[Any]]:
 
 
 def read(path: str | os.PathLike[str], learner: Learner | None, max_bytes: int) -> Contents:
-    with _loading(path):
-        document, tensors = _read(Path(path), max_bytes)
-        return _rebuild(document, Decoder(tensors), learner)
+    with _loading(path), _opened(Path(path), max_bytes) as (document, decoder):
+        return _rebuild(document, decoder, learner)
 
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
     """A saved model's `metadata`, which can be read without its learner."""
-    with _loading(path):
-        document, tensors = _read(Path(path), MAX_BYTES)
-        register_stock()
-        return dict(Decoder(tensors).decode(document["metadata"]))
+    with _loading(path), _opened(Path(path), MAX_BYTES) as (document, decoder):
+        return dict(decoder.decode(document["metadata"]))
 
 
 @contextlib.contextmanager
@@ -125,7 +121,8 @@ def _loading(path: str | os.PathLike[str]) -> Iterator[None]:
         raise ValueError(f"cannot load {os.fspath(path)}: it is damaged ({cause})") from error
 
 
-def _read(path: Path, max_bytes: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+@contextlib.contextmanager
+def _opened(path: Path, max_bytes: int) -> Iterator[tuple[dict[str, Any], Decoder]]:
     size = path.stat().st_size
     if size > max_bytes:
         raise ValueError(
@@ -151,14 +148,12 @@ def _read(path: Path, max_bytes: int) -> tuple[dict[str, Any], dict[str, np.ndar
                     f"its format version, {version}, is {age}: this paralearn reads versions 1 to "
                     f"{FORMAT_VERSION}. Upgrade paralearn"
                 )
-            names = opened.keys()
-            return json.loads(header["model"]), {name: opened.get_tensor(name) for name in names}
+            yield json.loads(header["model"]), Decoder(opened.get_tensor)
     except safetensors.SafetensorError as error:
         raise ValueError(f"it is cut short (truncated) or damaged: {error}") from None
 
 
 def _rebuild(document: dict[str, Any], decoder: Decoder, learner: Learner | None) -> Contents:
-    register_stock()
     position, metadata = (decoder.decode(document[key]) for key in ("position", "metadata"))
     if not isinstance(position, Position) or not isinstance(metadata, dict):
         raise ValueError("it is damaged: its position or metadata is of the wrong kind")

@@ -3,16 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._black_box import black_box
-from ._equinox import from_equinox
-from ._flax import from_flax
-from ._modules import to_module
-from ._pretrained import image_encoder, text_encoder
-from ._sklearn import from_sklearn
-from ._solver import solver
-from ._torch import from_torch
-from ._trees.part import trees
-
 __all__ = [
     "as_function",
     "as_jax",
@@ -35,12 +25,40 @@ if TYPE_CHECKING:
     from .._training.bag import bag
     from .._training.blend import blend
     from .._training.functions import as_function, as_jax
+    from ._black_box import black_box
+    from ._equinox import from_equinox
+    from ._flax import from_flax
+    from ._modules import to_module
+    from ._pretrained import image_encoder, text_encoder
+    from ._sklearn import from_sklearn
+    from ._solver import solver
+    from ._torch import from_torch
+    from ._trees.part import trees
 
-# These take a Model, or run their members through the engine, which is built on this package.
-_LATER = {"as_function": "functions", "as_jax": "functions", "bag": "bag", "blend": "blend"}
+# Each is imported on first use. Those in `_training` need the engine, which is built on this.
+_HOMES = {
+    "as_function": ".._training.functions",
+    "as_jax": ".._training.functions",
+    "bag": ".._training.bag",
+    "black_box": "._black_box",
+    "blend": ".._training.blend",
+    "from_equinox": "._equinox",
+    "from_flax": "._flax",
+    "from_sklearn": "._sklearn",
+    "from_torch": "._torch",
+    "image_encoder": "._pretrained",
+    "solver": "._solver",
+    "text_encoder": "._pretrained",
+    "to_module": "._modules",
+    "trees": "._trees",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LATER:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"paralearn._training.{_LATER[name]}"), name)
+    return getattr(importlib.import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

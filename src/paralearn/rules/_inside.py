@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import jax
-import jax.extend
 import numpy as np
 
 from ..protocol import Batch, Batches, Box, Function, Nested, Para, Tree, as_dtype, floats, is_float
@@ -122,7 +121,9 @@ def _exchanged(run: OfNumbers, numbers: Tree, others: Tree, inputs: Batches) -> 
     )
 
     def kept(numbers: Tree, inputs: Batches) -> Any:
-        return jax.extend.core.jaxpr_as_fun(program)(*jax.tree.leaves((numbers, inputs)))
+        return jax.core.eval_jaxpr(
+            program.jaxpr, program.consts, *jax.tree.leaves((numbers, inputs))
+        )
 
     of_inputs = _depend(functools.partial(kept, numbers), inputs)
     choices = zip(of_inputs, kept(numbers, inputs), kept(others, inputs), strict=True)

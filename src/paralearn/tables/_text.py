@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ..protocol import Batch, Learner, R, Sparse, Tree, Whole, saveable, whole_number
+from ..protocol import Batch, Learner, R, Sparse, SparseRows, Tree, Whole, saveable, whole_number
 from ._cells import UNSPACED
 from ._wires import Columns, Encoder, Fixed, Table, check_kind, read
 
@@ -27,10 +27,8 @@ def _hashes(word: str) -> list[int]:
     return [zlib.crc32(piece.encode(errors="replace")) << 2 | kind for kind, piece in pieces]
 
 
-def _counts(values: np.ndarray) -> tuple[np.ndarray, Any]:
-    """The distinct hashes, and a SciPy matrix of how often each row has each."""
-    from scipy.sparse import csr_array
-
+def _counts(values: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The distinct hashes; and for each that a row has, the row, its place and its count."""
     rows, hashes = [], []
     for place, column in enumerate(values.T):
         tokens = [_TOKEN.findall(text.casefold()) for text in column]
@@ -47,8 +45,8 @@ def _counts(values: np.ndarray) -> tuple[np.ndarray, Any]:
         rows += [np.repeat(row, sizes), row[1:][joined]]
         hashes += [flat[spread] + (place << 34), pairs[joined] + (place << 34)]
     distinct, slots = np.unique(np.concatenate(hashes), return_inverse=True)
-    ones = np.ones(len(slots), np.float32)
-    return distinct, csr_array((ones, (np.concatenate(rows), slots)), (len(values), len(distinct)))
+    pairs, counts = np.unique(np.concatenate(rows) * len(distinct) + slots, return_counts=True)
+    return distinct, *np.divmod(pairs, max(len(distinct), 1)), counts.astype(np.float32)
 
 
 @saveable("tables.text")
@@ -70,21 +68,31 @@ class Text(Encoder):
         return {"cod": (Sparse if self.sparse else R)(len(self.hashes))}
 
     def encode(self, values: np.ndarray, batch: Batch) -> Tree:
-        from scipy.sparse import csr_array
-
-        distinct, counts = _counts(values)
+        distinct, rows, places, counts = _counts(values)
         slots = np.searchsorted(self.hashes, distinct).clip(max=len(self.hashes) - 1)
-        counts = counts.tocoo()
-        known = (self.hashes[slots] == distinct)[counts.col]
-        rows, slots = counts.row[known], slots[counts.col[known]]
-        weights = (1 + np.log(counts.data[known])) * self.weights[slots]
+        known = (self.hashes[slots] == distinct)[places]
+        rows, slots = rows[known], slots[places[known]]
+        weights = (1 + np.log(counts[known])) * self.weights[slots]
         if self.sparse:
             order = np.lexsort((-weights, rows))
-            kept = order[np.arange(len(rows)) - np.searchsorted(rows, rows) < self.entries]
+            kept = np.sort(order[_ranks(rows) < self.entries])
             rows, slots, weights = rows[kept], slots[kept], weights[kept]
         weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
-        matrix = csr_array((weights, (rows, slots)), (len(values), self.cod.size), batch.dtype)
-        return matrix if self.sparse else matrix.toarray()
+        if not self.sparse:
+            matrix = np.zeros((len(values), self.cod.size), batch.dtype)
+            matrix[rows, slots] = weights
+            return matrix
+        ranks = _ranks(rows)
+        # The width is a power of two, so that few widths are ever compiled.
+        shape = len(values), 1 << int(ranks.max(initial=7)).bit_length()
+        filled = np.zeros(shape, np.int32), np.zeros(shape, batch.dtype)
+        filled[0][rows, ranks], filled[1][rows, ranks] = slots, weights
+        return SparseRows(*filled)
+
+
+def _ranks(rows: np.ndarray) -> np.ndarray:
+    """Each entry's place within its row, for rows in order."""
+    return np.arange(len(rows)) - np.searchsorted(rows, rows)
 
 
 def text(table: Table, slots: int = 2**15, *, sparse: bool = True) -> Learner:
@@ -112,10 +120,10 @@ def text(table: Table, slots: int = 2**15, *, sparse: bool = True) -> Learner:
         Sparse(5)
     """
     wire, values = read(table, "text")
-    distinct, counts = _counts(values)
+    distinct, _, places, _ = _counts(values)
     if not len(distinct):
         raise ValueError(f"the table has no text in {', '.join(map(repr, wire.names))}")
-    rows = np.bincount(counts.indices, minlength=len(distinct))
+    rows = np.bincount(places, minlength=len(distinct))
     stress = _STRESS[distinct & 3]
     kept = np.argsort(-rows * stress, kind="stable")
     kept = np.sort(kept[rows[kept] >= min(2, rows.max())][: whole_number(slots, "slots", 1)])

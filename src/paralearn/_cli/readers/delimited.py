@@ -13,8 +13,6 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import IO, cast
 
-import chardet
-
 from . import limits
 from .grid import Grid
 from .header import Row, find_header, first_rows
@@ -25,6 +23,8 @@ _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ":
 # A few accents cannot tell one code page from another, so any other needs --encoding.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _ENCODING_BYTES = 2**24
+# These bytes are in UTF-16 and in binary files, and hardly ever in a table in UTF-8.
+_CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _NAMES = {"utf-8-sig": "UTF-8", "cp1252": "Windows-1252"}
 
 
@@ -61,6 +61,11 @@ class Delimited(Grid):
     def _detect_encoding(self) -> str:
         with self._bytes() as file:
             start = file.read(_ENCODING_BYTES + 1)
+        with contextlib.suppress(UnicodeError):  # The usual case needs no statistics.
+            if start and not _CONTROLS.search(start) and start[:_ENCODING_BYTES].decode():
+                return _known("utf-8")
+        import chardet
+
         found = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)
         if found["encoding"] is None:
             raise Refusal(

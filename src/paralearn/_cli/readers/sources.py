@@ -3,18 +3,20 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .delimited import Delimited
 from .idx import IdxRows, is_idx, training_idx
-from .images import ImageRows, training_images
 from .options import Format, Roles
 from .parquet import Parquet
 from .table import Table
-from .table_examples import training_table
 from .table_rows import TableRows
 from .text import Refusal
 from .typed import ImageData, ImageReading, TableData, TableReading
-from .workbook import Workbook
+
+# A reader is imported when it is needed, so that `predict` starts quickly.
+if TYPE_CHECKING:
+    from .images import ImageRows
 
 
 def check_readable(path: Path) -> None:
@@ -32,11 +34,18 @@ def open_table(path: Path, wanted: Collection[str], form: Format) -> Table:
         return Parquet(path)
     if magic == b"\xd0\xcf\x11\xe0":
         raise Refusal(f"{path} is an old or password-protected workbook. Save it as xlsx or CSV")
-    reader = Workbook if magic == b"PK\x03\x04" else Delimited
-    return reader(path, wanted if form.header else (), form)
+    wanted = wanted if form.header else ()
+    if magic == b"PK\x03\x04":
+        from .workbook import Workbook
+
+        return Workbook(path, wanted, form)
+    return Delimited(path, wanted, form)
 
 
 def read_examples(path: Path, form: Format, roles: Roles) -> TableData | ImageData:
+    from .images import training_images
+    from .table_examples import training_table
+
     check_readable(path)
     if not path.is_dir():
         if is_idx(path):
@@ -53,7 +62,7 @@ def read_examples(path: Path, form: Format, roles: Roles) -> TableData | ImageDa
 
 def rows_to_predict(
     path: Path, form: Format, inputs: TableReading | ImageReading, keep: Sequence[str] = ()
-) -> TableRows | IdxRows | ImageRows:
+) -> "TableRows | IdxRows | ImageRows":
     """Iterating gives frames or arrays of images, each with the text of the `kept` columns."""
     check_readable(path)
     if isinstance(inputs, TableReading):
@@ -64,4 +73,6 @@ def rows_to_predict(
         return TableRows(table, form, inputs, keep)
     if keep:
         raise Refusal("--keep copies a table's columns, but the model was trained on images")
+    from .images import ImageRows
+
     return IdxRows(path, inputs) if is_idx(path) else ImageRows(path, inputs)

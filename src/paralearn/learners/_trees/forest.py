@@ -17,6 +17,10 @@ from .growing import appended
 FIELDS = "column", "threshold", "missing_right", "leaves"
 #: The threshold of a node that does not split: every row goes left.
 NEVER = np.finfo(np.float64).max
+# Loading Numba takes as long as this many steps down a tree do in NumPy, which gives the same bits.
+# So a process walks with NumPy until it has taken that many.
+_steps_left = 60_000_000
+_STEPS_A_CALL, _NODES_AT_ONCE = 500, 2**14
 
 
 @functools.cache
@@ -52,9 +56,35 @@ def random_tree(rng: np.random.Generator, n: int, m: int, depth: int) -> np.ndar
 
 def total(forest: np.ndarray, x: np.ndarray) -> np.ndarray:
     """The sum, for each row, of the leaves that it reaches."""
-    sums = np.zeros((len(x), forest.dtype["leaves"].shape[1]))
-    kernels().add_trees(*fields(forest), x, sums, np.zeros(len(x), np.int32))
+    global _steps_left
+    width, m = forest.dtype["leaves"].shape
+    sums = np.zeros((len(x), m))
+    _steps_left -= len(forest) * (len(x) * (width.bit_length() + m // 4) + _STEPS_A_CALL)
+    if _steps_left < 0 or kernels.cache_info().currsize:
+        kernels().add_trees(*fields(forest), x, sums, np.zeros(len(x), np.int32))
+        return sums
+    count = max(1, _NODES_AT_ONCE // max(1, len(x)))
+    for start in range(0, len(forest), count):
+        some = forest[start : start + count]
+        for leaves, reached in zip(some["leaves"], _reached(some, x), strict=True):
+            sums += leaves.take(reached, axis=0)
     return sums
+
+
+def _reached(forest: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """For each tree, the leaf that each row reaches, found by NumPy alone."""
+    column, threshold, missing_right = (field.ravel() for field in fields(forest)[:3])
+    (count, width), cells, has_gaps = forest["column"].shape, x.ravel(), np.isnan(x).any()
+    trees, rows = np.arange(count)[:, None] * width, np.arange(len(x)) * x.shape[1]
+    nodes = np.ones((count, len(x)), np.intp)
+    for _ in range(width.bit_length() - 1):
+        at = trees + nodes
+        values = cells.take(rows + column.take(at))
+        right = values >= threshold.take(at)
+        if has_gaps:
+            right |= np.isnan(values) & missing_right.take(at)
+        nodes += nodes + right
+    return nodes - width
 
 
 def grid(forest: np.ndarray) -> float:
