@@ -102,7 +102,8 @@ def front(rng, kind, rows):
     """A first layer, and rows for it."""
     if kind == 1:
         table = para.embedding(Index(11, 3), size(rng))
-        return table >> para.flatten(table.cod), rng.integers(11, size=(rows, 3))
+        mix = para.linear(np.random.default_rng(0).normal(0, 0.3, (table.cod.size,) * 2))
+        return table >> para.flatten(table.cod) >> mix, rng.integers(11, size=(rows, 3))
     if kind == 2:
         X = scipy.sparse.csr_array(rng.normal(size=(rows, 40)) * (rng.random((rows, 40)) < 0.2))
         return para.dense(plr.Sparse(40), size(rng)), X

@@ -1,11 +1,15 @@
 """Streams of dictionaries, whose columns, categories and classes arrive as they go."""
 
+import gc
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import paralearn as plr
 from paralearn import para, tables
+from paralearn._engine.native.one_row import NativeRow
 
 RNG = np.random.default_rng(0)
 ROWS = [{"size": 50 + 9 * RNG.normal(), "pet": "ab"[i % 2]} for i in range(12)]
@@ -75,3 +79,39 @@ def test_running_out_of_slots_is_said_once():
         for row, label in zip(ROWS, LABELS, strict=True):
             model.learn_one(row, label)
     assert len(said) == 1
+
+
+def test_a_number_whose_square_overflows_is_refused():
+    model = classifier().learn_one({"size": 1.0}, "x")
+    with pytest.raises(ValueError, match="too large a number in the column 'size'"):
+        model.learn_one({"size": 1e200}, "x")
+
+
+@pytest.mark.parametrize("stepped", [False, True])
+def test_ctrl_c_leaves_the_ends_and_the_middle_at_the_same_row(stepped, monkeypatch):
+    model, twin = (classifier().learn_one(ROWS[0], "x") for _ in range(2))
+    step = NativeRow._step
+
+    def interrupted(row):
+        if stepped:
+            step(row)
+        raise KeyboardInterrupt
+
+    if stepped:
+        twin.learn_one(ROWS[1], "y")
+    monkeypatch.setattr(NativeRow, "_step", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.learn_one(ROWS[1], "y")
+    np.testing.assert_equal(model.params, twin.params)
+
+
+@pytest.mark.filterwarnings("ignore:all 5 slots")
+def test_memory_stays_bounded_when_every_row_brings_new_columns_and_categories():
+    model, held = classifier(), []
+    for lap in range(3):
+        for i in range(1500 * lap, 1500 * (lap + 1)):
+            row = {f"column {i}": i, "user": str(i), "size": i % 7}
+            model.learn_one(row, "xyz"[i % 3]).predict_one(row)
+        gc.collect()
+        held.append(sys.getallocatedblocks())
+    assert held[2] - held[1] < 200

@@ -63,7 +63,10 @@ def _from_objects(array: np.ndarray) -> np.ndarray:
         if item is None or type(item).__name__ == "NAType":
             result[index] = np.nan
         elif isinstance(item, numbers.Number | np.bool_) and not isinstance(item, complex):
-            result[index] = item
+            try:
+                result[index] = item
+            except OverflowError:  # The caller refuses it as it does any number out of range.
+                result[index] = np.inf
         else:
             where = f" at {place(index)}" if index else ""
             raise ValueError(f"must hold real numbers, but holds {item!r:.60}{where}")

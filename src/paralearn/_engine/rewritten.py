@@ -109,6 +109,7 @@ class _JoinedRow(OneRow):
     def __init__(self, runner: Rewritten, inner: OneRow) -> None:
         self._joined, self._inner = runner.joined, inner
         vars(self).update(learn=inner.learn, predict=inner.predict)  # A flat vector is joined.
+        self.taken = inner.taken
 
     def learn_example(self, data: Examples) -> bool:
         return self._inner.learn_example(self._joined(data))

@@ -75,6 +75,9 @@ class OneRow:
     usual way, which finds the words for any error. This one declines everything.
     """
 
+    #: In one cell, a count that a step changes at the very moment it takes effect, if there is one.
+    taken: Any = (0,)
+
     def learn(self, a: Any, b: Any) -> bool:
         """Take one step on an example as the user gave it, and say whether it did."""
         return False

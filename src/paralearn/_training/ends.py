@@ -211,9 +211,8 @@ class Translator:
         self.bare = ends.inner is ends.graph
         #: The types of single input that do.
         named = len(ends.graph.dom) == 1 and ends.graph.dom.wires[0].by_name
-        self.untouched = {dict if named else np.ndarray} if self.bare else set()
-        if self.bare and isinstance(ends.graph.dom, Sparse):
-            self.untouched.add(dict)
+        plain = {dict} if named or isinstance(ends.graph.dom, Sparse) else {np.ndarray, list}
+        self.untouched = plain if self.bare else set()
 
     def ends_for(self, x: Any) -> Ends:
         if self.released is not None and names_in(_row(x)):

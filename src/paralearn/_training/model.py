@@ -373,16 +373,17 @@ class Model:
             >>> plr.Model(line).learn_one([1], 4).predict_one([1]).round(2)
             array([4.], dtype=float32)
         """
-        trainer, weights = self._trainer, None
-        if type(a) not in self._translator.untouched:
-            a, b = self._translator.example(a, b)
-        if type(weight) is not float or weight != 1:
-            weights = reading.absolute(reading.read_weights([weight], 1), trainer.dtype)
+        trainer = self._trainer
+        plain = type(weight) is float and weight == 1.0
+        weights = None if plain else reading.absolute(reading.read_weights([weight], 1), self.dtype)
         with trainer.lock:
-            trainer.single_steps += 1
-            if trainer.single_steps % _STEPS_BETWEEN_LOOKS == 1:
+            trainer.single_steps = steps = trainer.single_steps + 1
+            if steps % _STEPS_BETWEEN_LOOKS == 1:
                 warn_if_stalled(trainer)
-            learn_row(trainer, a, b, weights)
+            short_cut, state = trainer.short_cut
+            ready = plain and state is trainer.now.state and self._translator.bare
+            if not (ready and short_cut.learn(a, b)):
+                learn_row(trainer, *self._translator.example(a, b), weights)
         return self
 
     def predict(self, X: Any, *, batch_size: int | None = None) -> Any:

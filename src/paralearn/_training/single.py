@@ -9,7 +9,7 @@ from .._diagram import values
 from .._diagram.graph import Graph
 from .._diagram.parameters import Params
 from .._diagram.spaces import R
-from .._engine.runner import Examples, Runner
+from .._engine.runner import Examples, OneRow, Runner
 from ..protocol import Flank
 from . import data as reading
 from .ends import cut, keys_in
@@ -30,11 +30,13 @@ def learn_row(trainer: Trainer, a: Any, b: Any, weights: np.ndarray | None) -> N
 
 
 def predict_row(trainer: Trainer, a: Any) -> Any:
-    if type(a) is dict and (flanked := _flanked(trainer)) is not None:
-        return flanked.predict(a)
+    if type(now := trainer.now.state) is FlankedState and type(a) is dict:
+        return now.answer(a)
     cod, (short_cut, state) = trainer.graph.cod, trainer.short_cut
-    output = short_cut.predict(a) if state is trainer.now.state else None
+    output = short_cut.predict(a) if state is now else None
     if output is None:
+        if type(a) is dict and (flanked := _flanked(trainer)) is not None:
+            return flanked.answer(a)
         inputs = reading.read_input(trainer.graph, a, trainer.dtype)
         output = trainer.one_row(training=False).predict_example(inputs)
         if output is None:
@@ -75,8 +77,8 @@ class Flanks(Runner):
         return {key: found[key] for key in self.graph.owners}
 
 
-class FlankedState:
-    """The states of the two ends, and a trainer of what lies between. It changes in place."""
+class FlankedState(OneRow):
+    """The states of the two ends, and a trainer of what lies between. It is its own short cut."""
 
     def __init__(self, flanks: Flanks, params: Params) -> None:
         self._front, self._back, self._names = flanks.front, flanks.back, flanks.graph.names
@@ -85,11 +87,15 @@ class FlankedState:
         inner = {own: params[key] for key, own in flanks.keys.items()}
         self.inner = Trainer(flanks.inner, inner, flanks.dtype, flanks.backend, None)
         self._classes = flanks.inner.error_on(flanks.inner.outputs[0]).takes_classes
+        self._one_wire = type(flanks.inner.cod) is R
+        self.inner.one_row(training=False)  # So that even the first row needs no slow reading.
 
-    def learn(self, a: Any, b: Any, weights: np.ndarray | None) -> None:
+    def learn(self, a: Any, b: Any, weights: np.ndarray | None = None) -> bool:
+        if type(a) is not dict:
+            return False
         weight, back, end = 1.0 if weights is None else float(weights[0]), self.back, 0
         try:
-            x, front = self._front.read_one(self.front, a, weight * self._learns)
+            x, front = self._front.read_one(self.front, a, weight if self._learns else 0.0)
             if self._back is not None:
                 end = -1
                 b, back = self._back.read_one(back, b, weight)
@@ -97,15 +103,27 @@ class FlankedState:
                     b = np.eye(1, self._back.dom.size, b)[0]
         except Exception as error:
             raise blame(self._names[end], error) from error
-        learn_row(self.inner, x, b, weights)
-        self.front, self.back = front, back  # Only now, so that a step that fails changes nothing.
+        # The ends move on only if the middle does, and then even after Ctrl-C.
+        short_cut, state = (inner := self.inner).short_cut
+        before = (taken := short_cut.taken)[0]
+        try:
+            if weights is not None or state is not inner.now.state or not short_cut.learn(x, b):
+                learn_row(inner, x, b, weights)
+            before = None
+        finally:
+            if taken[0] != before:
+                self.front, self.back = front, back
+        return True
 
-    def predict(self, a: Any) -> Any:
+    def answer(self, a: Any) -> Any:
         try:
             x, _ = self._front.read_one(self.front, a, 0.0)
         except Exception as error:
             raise blame(self._names[0], error) from error
-        output = predict_row(self.inner, x)
+        short_cut, state = (inner := self.inner).short_cut
+        output = short_cut.predict(x) if self._one_wire and state is inner.now.state else None
+        if output is None:
+            output = predict_row(inner, x)
         return output if self._back is None else self._back.write_one(self.back, output)
 
 
@@ -113,6 +131,8 @@ def _flanked(trainer: Trainer) -> FlankedState | None:
     if type(state := trainer.now.state) is FlankedState:
         return state
     flanks = Flanks.of(trainer.graph, trainer.dtype, trainer.backend)
-    return (
-        None if flanks is None or trainer.devices else cast(FlankedState, trainer.state_for(flanks))
-    )
+    if flanks is None or trainer.devices:
+        return None
+    flanked: FlankedState = trainer.state_for(flanks)
+    trainer.short_cut = flanked, flanked
+    return flanked

@@ -25,6 +25,8 @@ class Flank(Part):
     def read_one(self, state: Any, value: Any, weight: float) -> tuple[Any, Any]:
         """The vector or class for a user's value, and the new state. Weight 0 learns nothing.
 
+        The vector is a NumPy array, or an `array.array` of doubles, which is quicker to fill.
+
         Args:
             state: This part's state.
             value: The input, at the front; the label, at the back.

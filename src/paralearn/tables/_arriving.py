@@ -1,13 +1,12 @@
 """Parts for streams, which meet their columns, categories and classes as those arrive."""
 
-import functools
+import array
+import math
 import numbers
-import struct
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -27,13 +26,14 @@ from ..protocol import (
     Tree,
     Whole,
     Wire,
-    compiled,
     saveable,
 )
 from . import _cells as cells
 from ._targets import Answer
 
 State: TypeAlias = dict[str, Any]
+_PLAIN = frozenset({float, int, bool})
+_ZERO = array.array("d", [0])
 
 
 @saveable("space.records")
@@ -78,92 +78,86 @@ class Records(Wire):
         return "Records()"
 
 
-def _scale(sums: Any, slots: Any, values: Any, weight: float, out: Any) -> int:
-    """Add a row to each slot's weight, mean and squared deviations (Welford, 1962), and scale it.
-
-    A negative slot is a category's. Returns the place of an infinite value, or -1.
-    """
-    for i in range(len(slots)):
-        slot, value = slots[i], values[i]
-        if slot < 0:
-            out[~slot] = 1
-        elif np.isinf(value):
-            return i
-        elif not np.isnan(value):
-            if weight:
-                sums[0, slot] += weight
-                gap = value - sums[1, slot]
-                sums[1, slot] += gap * weight / sums[0, slot]
-                sums[2, slot] += gap * weight * (value - sums[1, slot])
-            if sums[2, slot] > 0:
-                out[slot] = (value - sums[1, slot]) / np.sqrt(sums[2, slot] / sums[0, slot])
-    return -1
-
-
-@functools.cache
-def _kernel() -> Callable[..., int]:
-    return compiled(_scale)
-
-
 @saveable("tables.arriving")
 @dataclass(frozen=True)
 class Arriving(Flank):
-    """Its state has the `slots` of numbers by name and of categories by (name, value)."""
+    """Its state has the slot of each of the `categories`, by (name, value), and the `columns`.
+
+    A column of numbers has a slot, and the weight, mean, spread and squared deviations of its
+    values (Welford, 1962). They are Python's own numbers, which are quickest for a single row.
+    """
 
     width: Annotated[int, Whole(1, what="arriving's width")]
     name: str = "arriving"
     dom = Records()
     learns_by = "running means"
-    uses_weights = True
+    uses_weights = accepts_missing = True
 
     def derive(self) -> dict[str, Any]:
         return {"cod": R(self.width)}
 
     def init(self, seed: int) -> State:
-        return {"slots": {}, "sums": np.zeros((3, self.width)), "full": False}
+        return {"columns": {}, "categories": {}, "full": False}
 
-    def read_one(self, state: State, value: Any, weight: float) -> tuple[np.ndarray, State]:
-        known, keys, slots, write = self._last[0]
-        try:
-            if known is not state["slots"] or keys != tuple(value):
-                raise KeyError
-            write(values := np.empty(len(keys)), 0, *value.values())
-        except (KeyError, struct.error):  # Other keys than the last row's, or not all numbers.
-            state, keys, slots, values = self._place(state, value, weight)
-        out, sums = np.zeros(self.width), state["sums"].copy() if weight else state["sums"]
-        if (bad := _kernel()(sums, slots, values, weight, out)) >= 0:
-            raise ValueError(f"its input has infinity in the column {keys[bad]!r}")
-        return out, {**state, "sums": sums} if weight else state
+    def snapshot(self, state: State) -> State:
+        return {**state, "columns": dict(state["columns"]), "categories": dict(state["categories"])}
 
-    def _place(self, state: State, row: Any, weight: float) -> tuple[State, Any, Any, Any]:
-        """The state with any newcomers, and the keys, slots and values of a row's known entries."""
-        entries = _entries(row)
-        if weight and not state["full"] and not entries.keys() <= state["slots"].keys():
-            state = self._admit(state, entries)
-        known = state["slots"]
-        keys = tuple(key for key in entries if key in known)
-        slots = np.array([known[key] for key in keys], np.int64)
-        if keys == tuple(row):
-            self._last[0] = known, keys, slots, struct.Struct(f"{len(keys)}d").pack_into
-        return state, keys, slots, np.array([entries[key] for key in keys], float)
+    def read_one(self, state: State, value: Any, weight: float) -> tuple[Any, State]:
+        out, columns = _ZERO * self.width, state["columns"]
+        if weight:
+            state = state.copy()
+            state["columns"] = columns = columns.copy()
+        for name, cell in value.items():
+            # NaN and infinity are the numbers that leave something when taken from themselves.
+            usual = type(cell) in _PLAIN and not cell - cell and name in columns
+            if not usual and (cell := self._meet(state, name, cell, weight, out)) is None:
+                continue
+            slot, total, mean, spread, squares = columns[name]
+            gap = cell - mean
+            if weight:
+                total += weight
+                mean += gap * weight / total
+                squares += gap * weight * (gap := cell - mean)
+                if squares - squares:
+                    raise ValueError(f"its input has too large a number in the column {name!r}")
+                spread = math.sqrt(squares / total) if squares > 0.0 else 0.0
+                columns[name] = slot, total, mean, spread, squares
+            if spread:
+                out[slot] = gap / spread
+        return out, state
 
-    @cached_property
-    def _last(self) -> list[Any]:
-        """How the last row of plain numbers was laid out, which is how the next will be."""
-        return [(None,) * 4]
+    def _meet(self, state: State, name: Any, cell: Any, weight: float, out: Any) -> float | None:
+        """Admit a newcomer to `state`, or mark a category in `out`. Returns any number to scale."""
+        if isinstance(cell, str):
+            key = name, str(cell)
+            if key not in state["categories"] and weight and self._has_room(state, key):
+                state["categories"] = {**state["categories"], key: _taken(state)}
+            if (slot := state["categories"].get(key)) is not None:
+                out[slot] = 1.0
+            return None
+        if not isinstance(cell, float | int | np.bool_ | Decimal | numbers.Real):
+            if cell is None or cells.is_missing(cell):
+                return None
+            raise ValueError(
+                f"its input has {cell!r:.60} in the column {name!r}, not a number or text"
+            )
+        if math.isinf(number := float(cell)):
+            raise ValueError(f"its input has infinity in the column {name!r}")
+        if math.isnan(number):
+            return None
+        if name not in state["columns"] and weight and self._has_room(state, name):
+            state["columns"][name] = _taken(state), 0.0, 0.0, 0.0, 0.0
+        return number if name in state["columns"] else None
 
-    def _admit(self, state: State, keys: Iterable[Any]) -> State:
-        slots = dict(state["slots"])
-        for key in keys:
-            if key not in slots and len(slots) == self.width:
-                warnings.warn(
-                    f"all {self.width} slots of {self.name!r} are taken, so {key!r} and every "
-                    "later new column or category is left out; give it a larger width",
-                    stacklevel=2,
-                )
-                return {**state, "slots": slots, "full": True}
-            slots.setdefault(key, ~len(slots) if isinstance(key, tuple) else len(slots))
-        return {**state, "slots": slots}
+    def _has_room(self, state: State, key: Any) -> bool:
+        if _taken(state) == self.width and not state["full"]:
+            warnings.warn(
+                f"all {self.width} slots of {self.name!r} are taken, so {key!r} and every "
+                "later new column or category is left out; give it a larger width",
+                stacklevel=2,
+            )
+            state["full"] = True
+        return not state["full"]
 
     def forward(self, state: State, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
         if batch.training:
@@ -182,31 +176,16 @@ class Arriving(Flank):
         return np.zeros(0, np.float32)
 
     def flaw(self, state: State) -> str | None:
-        # The kernel trusts these.
-        sums, slots = state["sums"], state["slots"]
-        own = [~slot if isinstance(key, tuple) else slot for key, slot in slots.items()]
-        if own != list(range(min(len(own), self.width))):
-            return "slots that are not numbered in order"
-        sound = sums.shape == (3, self.width) and sums.dtype == float and np.isfinite(sums).all()
-        return None if sound else f"sums that are not 3 × {self.width} finite numbers"
+        sums = list(state["columns"].values())
+        if not all(len(own) == 5 and np.isfinite(own).all() and own[1] > 0 for own in sums):
+            return "a column that lacks a slot, a positive weight, a mean, a spread or its squares"
+        slots = sorted([*state["categories"].values(), *(own[0] for own in sums)])
+        in_order = slots == list(range(min(len(slots), self.width)))
+        return None if in_order else "slots that are not numbered in order"
 
 
-def _entries(row: Mapping[Any, Any]) -> dict[Any, float]:
-    """A row's numbers by name, and its categories by (name, value). Missing cells are left out."""
-    entries: dict[Any, float] = {}
-    for name, cell in row.items():
-        if isinstance(name, tuple):
-            raise ValueError(f"its input has the key {name!r}; name columns by text or numbers")
-        if isinstance(cell, str):
-            entries[name, str(cell)] = 1
-        elif isinstance(cell, float | int | np.bool_ | Decimal | numbers.Real):
-            if cell == cell:
-                entries[name] = float(cell)
-        elif not cells.is_missing(cell):
-            raise ValueError(
-                f"its input has {cell!r:.60} in the column {name!r}, not a number or text"
-            )
-    return entries
+def _taken(state: State) -> int:
+    return len(state["columns"]) + len(state["categories"])
 
 
 def arriving(width: int = 64, *, name: str = "arriving") -> Learner:
@@ -266,6 +245,8 @@ class ArrivingLabels(Flank):
         return len(state), (*state, value)
 
     def write_one(self, state: Any, output: Array) -> Any:
+        if len(state) == self.most:
+            return state[output.argmax()]
         return state[output[: len(state)].argmax()] if state else None
 
     def classes(self, state: Any) -> list[Any]:

@@ -26,6 +26,14 @@ class Shape(NamedTuple):
 
     stride: Any
     lanes: Any
+    #: Whether the lines that a row looks up lie end to end. They do if several fill a vector.
+    packed: bool = False
+
+    def found(self, lines: Lines, entries: Entries, row: Value, k: Value) -> Any:
+        """Where the line that a row's entry k looked up lies, or its slope."""
+        if self.packed:
+            return lines.line(row) + k * self.stride
+        return lines.line(row * entries.width + k)
 
     def places(self, entries: Entries, rows: Any) -> Iterator[Value]:
         """In a kernel, a loop over each vector of the table that the rows name."""
@@ -55,7 +63,7 @@ def look_up(out: Lines, table: Pointer, shape: Shape, entries: Entries, rows: Va
         _look_ahead(entries, row)
         start, _ = entries.span(row)
         for k in loop(entries.width):
-            line, to = table + shape.line(entries, start + k), out.line(row * entries.width + k)
+            line, to = table + shape.line(entries, start + k), shape.found(out, entries, row, k)
             for j in loop(shape.stride, shape.lanes):
                 to.store(j, line.load(j, shape.lanes))
 
@@ -80,7 +88,7 @@ def learn(update: Update, shape: Shape, entries: Entries, slope: Lines, rows: Va
         for j in loop(shape.stride, shape.lanes):
             for k in loop(stop, start=start):
                 if entries.values is None:
-                    gradient = slope.line(row * entries.width + (k - start)).load(j, shape.lanes)
+                    gradient = shape.found(slope, entries, row, k - start).load(j, shape.lanes)
                 else:
                     value = entries.values[k].astype(slope.start.dtype)
                     gradient = value * slope.line(row).load(j, shape.lanes)
@@ -107,7 +115,7 @@ class Table(Operation):
         slots, self.m = template["W"].shape
         # A narrow table is not padded to whole vectors: it may have millions of lines.
         stride = padded(self.m, lanes) if self.m > lanes else 1 << (self.m - 1).bit_length()
-        self.shape = Shape(stride, Fixed(min(stride, lanes)))
+        self.shape = Shape(stride, Fixed(min(stride, lanes)), self.m == stride < lanes)
         self.forms["W"] = Lined((slots, self.m), lanes, stride)
         if "b" in template:
             self.forms["b"] = Lined((self.m,), lanes)
@@ -115,14 +123,15 @@ class Table(Operation):
 
     def plan(self, use: Use, *inputs: Entries) -> Planned:
         work, (entries,), weights, shape = use.work, inputs, use.weights["W"], self.shape
-        out = work.buffer(self.m, entries.width or 1)
+        count = entries.width or 1
+        out = work.buffer(self.m * count) if shape.packed else work.buffer(self.m, count)
         if entries.values is None:
             work.by_rows(look_up, out, weights.start, shape, entries, ROWS)
         else:
             work.by_rows(weigh, out, weights.start, shape, entries, use.start("b"))
 
         def backward(slope: Buffer) -> Slopes:
-            slope = work.laid(slope, self.m)
+            slope = work.laid(slope, out.width)
             if not use.learns:
                 return [None]
             if "b" in use.weights:
