@@ -65,6 +65,22 @@ def test_old_programs_are_dropped(monkeypatch):
     assert seen == [1, 2, 3, 1]
 
 
+def test_the_plain_sweep_drops_a_box_s_old_programs(monkeypatch):
+    monkeypatch.setattr("paralearn._diagram.checked._MOST_PROGRAMS", 2)
+    seen = []
+
+    class Noted(Centre):
+        def implement(self, state, inputs, batch):
+            seen.append(batch.rows)
+            return inputs
+
+    model = plr.Model(L(plr.Para.of(Noted())), backend="sweep")
+    seen.clear()
+    for n in (2, 3, 2, 4, 2):
+        np.testing.assert_allclose(model.predict(X[:n]), X[:n], 1e-6)
+    assert seen == [2, 3, 4, 2]
+
+
 def test_a_long_diagram_is_compiled_in_segments_with_ties_across_them(monkeypatch, x64):
     for module in (runner, segments):
         monkeypatch.setattr(module, "MOST_BOXES", 4)

@@ -20,6 +20,8 @@ from .sweep import Change, Sweep
 
 # Compiling a box costs about as much as fifty uncompiled calls, so it pays only if boxes recur.
 _MOST_COMPILED = 256
+# A box has a program for each size of batch that it meets.
+_MOST_PROGRAMS = 16
 
 
 class CheckedSweep(Sweep):
@@ -78,5 +80,21 @@ class CheckedSweep(Sweep):
 
 @functools.lru_cache(maxsize=4 * _MOST_COMPILED)
 def _compiled(function: Callable[..., Any], box: Box) -> Callable[..., Any]:
-    jitted = jax.jit(functools.partial(function, box), static_argnums=0)
-    return lambda _, *arguments: jitted(*arguments)
+    """JAX keeps programs as long as their function, so that is replaced when it has too many."""
+
+    def fresh() -> tuple[Callable[..., Any], list[None]]:
+        def counted(*arguments: Any) -> Any:
+            programs.append(None)
+            return function(box, *arguments)
+
+        programs: list[None] = []
+        return jax.jit(counted, static_argnums=0), programs
+
+    def run(_: Box, *arguments: Any) -> Any:
+        nonlocal jitted, programs
+        if len(programs) > _MOST_PROGRAMS:
+            jitted, programs = fresh()
+        return jitted(*arguments)
+
+    jitted, programs = fresh()
+    return run
