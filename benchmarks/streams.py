@@ -55,10 +55,10 @@ def score(answers, rows, classes):
 
 def partial_fits():
     """One row at a time through scikit-learn's interface, beside its own network of that size."""
-    X, y = load_digits(return_X_y=True)
+    (X, y), size = load_digits(return_X_y=True), {"hidden_layer_sizes": (128, 128)}
     for own, peer, options in (
-        (plr.Classifier(), MLPClassifier((128, 128)), {"classes": np.arange(10)}),
-        (plr.Regressor(), MLPRegressor((128, 128)), {}),
+        (plr.Classifier(), MLPClassifier(**size), {"classes": np.arange(10)}),
+        (plr.Regressor(), MLPRegressor(**size), {}),
     ):
 
         def rate(estimator, rows, options=options):

@@ -81,6 +81,25 @@ def test_running_out_of_slots_is_said_once():
     assert len(said) == 1
 
 
+def test_an_estimator_learns_alike_from_one_row_in_any_form():
+    X, y = RNG.integers(9, size=(6, 3)), RNG.normal(size=6)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    forms = [
+        lambda i: X[i : i + 1].astype(float),
+        lambda i: X[i : i + 1],
+        lambda i: X[i : i + 1].tolist(),
+        lambda i: frame[i : i + 1],
+        lambda i: frame[i : i + 1][["c", "a", "b"] if i else ["a", "b", "c"]],
+    ]
+    answers = []
+    for row in forms:
+        regressor = plr.Regressor(hidden=(4,))
+        for i in range(5):
+            regressor.partial_fit(row(i), y[i : i + 1])
+        answers.append(regressor.predict(row(5)))
+    np.testing.assert_allclose(answers, answers[:1] * 5, rtol=1e-6)
+
+
 def test_a_number_whose_square_overflows_is_refused():
     model = classifier().learn_one({"size": 1.0}, "x")
     with pytest.raises(ValueError, match="too large a number in the column 'size'"):

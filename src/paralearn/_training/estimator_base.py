@@ -104,10 +104,8 @@ class Estimator(BaseEstimator):
     def _read(self, X: Any, reset: bool) -> tuple[Any, dict[str, str] | None]:
         """X in one of the forms of `Rows`; and for a table that is to be fitted, its kinds."""
         if not reset:
-            if type(X) is np.ndarray and X.shape == (1, self.n_features_in_):
-                plain = X.dtype.kind == "f" and not hasattr(self, "feature_names_in_")
-                if plain and isinstance(self.scaler_, StandardScaler) and np.isfinite(X).all():
-                    return X, None
+            if (row := self._plain_row(X)) is not None:
+                return row, None
             stays = any(isinstance(wire, Sparse) for wire in self.model_.learner.dom)
             return self._read_as(X, self._names, stays), None
         dom, kinds = self._own_dom(), {}
@@ -126,6 +124,21 @@ class Estimator(BaseEstimator):
             kinds = kinds or dict.fromkeys(map(str, range(x.shape[1])), "number")
             return dict(zip(kinds, x.T, strict=True)), kinds
         return x, None
+
+    def _plain_row(self, X: Any) -> np.ndarray | None:
+        """X, if it is one row of finite numbers. scikit-learn's checks take longer than a step."""
+        names, known = getattr(X, "columns", None), getattr(self, "feature_names_in_", None)
+        if not isinstance(self.scaler_, StandardScaler) or (names is None) != (known is None):
+            return None
+        if type(X) is list and len(X) == 1 and type(X[0]) is list:
+            X = np.array(X) if {int, float}.issuperset(map(type, X[0])) else None
+        if getattr(X, "shape", None) != (1, self.n_features_in_):
+            return None
+        if names is not None and known is not None and list(names) == known.tolist():
+            X = X.to_numpy()
+        if type(X) is not np.ndarray or X.dtype.kind not in "fiu" or not np.isfinite(X).all():
+            return None
+        return X if X.dtype.kind == "f" else X.astype(np.float64)
 
     def _read_like(self, X: Any, x: Any) -> Any:
         return self._read_as(X, list(x) if isinstance(x, dict) else None, sparse.issparse(x))
