@@ -21,7 +21,7 @@ import pandas as pd
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from paralearn._cli.dataset import training_set
-from paralearn._cli.readers.options import Format, Roles
+from paralearn._readers.options import Format, Roles
 
 FORTUNES = Path("/usr/share/games/fortunes")  # Debian's fortunes
 CLASSES, NUMBER = "classification", "regression"
@@ -65,10 +65,14 @@ OTHERS = {
     "College": ("Apps", NUMBER, lambda: islp("College")),
     "car_prices": ("Price", NUMBER, lambda: r("modeldata", "car_prices")),
     "concrete": ("compressive_strength", NUMBER, lambda: r("modeldata", "concrete")),
+    "Sacramento": ("price", NUMBER, lambda: r("modeldata", "Sacramento")),
     "OJ": ("Purchase", CLASSES, lambda: islp("OJ")),
     "attrition": ("Attrition", CLASSES, lambda: r("modeldata", "attrition")),
     "cells": ("class", CLASSES, lambda: r("modeldata", "cells", ["case"])),
     "Wage": ("wage", NUMBER, lambda: islp("Wage", ["logwage"])),
+    "lending_club": ("Class", CLASSES, lambda: r("modeldata", "lending_club")),
+    "taxi": ("tip", CLASSES, lambda: r("modeldata", "taxi")),
+    "deliveries": ("time_to_delivery", NUMBER, lambda: r("modeldata", "deliveries")),
     "InstEval": ("y", NUMBER, lectures),
     "flights": ("arr_delay", NUMBER, flights),
 }

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 
 import paralearn as plr
 from paralearn._cli.dataset import training_set
-from paralearn._cli.readers.options import Format, Roles
+from paralearn._readers.options import Format, Roles
 
 pytestmark = pytest.mark.slow
 TRAIN = "train t.csv --target kept --epochs 4"
@@ -75,3 +75,22 @@ def test_text_and_numbers_add_up_and_weights_count_in_the_scores(paralearn):
     test = table.iloc[training_set(Path("t.csv"), Format(), Roles("stars")).rows.test]
     misses = abs(plr.load("m").predict(test) - test["stars"])
     assert result["scores"]["model"]["mae"] == pytest.approx(np.average(misses, weights=test["w"]))
+
+
+def test_cells_spelled_as_in_the_file_predict_the_same_in_python(paralearn):
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2019-01-01") + pd.to_timedelta(rng.integers(900, size=60), "D")
+    table = {"day": days.strftime("%m/%d/%y"), "month": days.strftime("%b-%y")}
+    table |= {"price": [f"${n:,}" for n in rng.integers(5000, size=60)], "y": rng.random(60)}
+    table |= {"share": [f"{n}%" if n > 5 else "n/a" for n in rng.integers(99, size=60)]}
+    pd.DataFrame(table).to_csv("t.csv", index=False)
+    kinds = paralearn.json("train t.csv -t y --widths 4 --epochs 2 -o m")["features"]
+    assert kinds == {"day": "date", "month": "date", "price": "number", "share": "number"}
+    paralearn("predict m t.csv -o p.csv")
+    model, raw, written = plr.load("m"), pd.read_csv("t.csv"), pd.read_csv("p.csv")["prediction"]
+    np.testing.assert_allclose(model.predict(raw), written, atol=1e-5)
+    # One row cannot show that the month comes first, but the model knows.
+    row = int(np.argmax((days.day < 13) & (days.day != days.month)))
+    assert model.predict_one(raw.iloc[row]) == pytest.approx(written[row], abs=1e-5)
+    with pytest.raises(ValueError, match="X, row 0, column 'price': 'cheap' is not a number"):
+        model.predict(raw.assign(price="cheap"))

@@ -22,8 +22,8 @@ from paralearn._cli.dataset import training_set
 from paralearn._cli.learners import stock_learner
 from paralearn._cli.models import read_card
 from paralearn._cli.predict import as_text
-from paralearn._cli.readers.options import Format, Roles
 from paralearn._cli.recipe import RULES, Recipe
+from paralearn._readers.options import Format, Roles
 
 INNER, OUTER = "=1+1 <b>é", "[red]\x1b[2J ring"
 TRAIN = "train rings.csv --target ring --epochs 40 --widths 32 --step 0.03"

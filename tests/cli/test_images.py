@@ -11,12 +11,12 @@ import pytest
 from PIL import Image, ImageOps
 
 import paralearn as plr
-from paralearn._cli.readers import limits
-from paralearn._cli.readers.images import files_under
-from paralearn._cli.readers.options import Format, Roles
-from paralearn._cli.readers.pixels import read_image
-from paralearn._cli.readers.sources import read_examples, rows_to_predict
-from paralearn._cli.readers.text import Refusal
+from paralearn._readers.images import files_under, on_one_scale
+from paralearn._readers.options import Format, Roles
+from paralearn._readers.sources import read_examples, rows_to_predict
+from paralearn._readers.text import Refusal
+from paralearn.learners import _pictures
+from paralearn.learners._pictures import read_image
 
 
 def stripes(rng, across, shape):
@@ -75,7 +75,7 @@ def test_modes(mode, colour, name, wanted):
 def test_broken_folders_are_refused(paralearn, monkeypatch):
     pets(4)
     with monkeypatch.context() as patch:
-        patch.setattr(limits, "IMAGE_PIXELS", 100)
+        patch.setattr(_pictures, "MOST_PIXELS", 100)
         assert "00.png is past the limit of 100 pixels" in paralearn.refusal("train pets -o m")
     assert "past the limit of 1,024" in paralearn.refusal("train pets -o m --size 9999")
     assert "nor a subfolder of images" in paralearn.refusal("train pets/cat -o m")
@@ -110,7 +110,7 @@ def test_deep_images_share_one_scale_from_the_training_rows(depth):
         else:
             values = (base + ramp).astype(np.uint16 if depth == "grey" else np.float32)
             Image.fromarray(values).save(path, "TIFF")
-    data = read_examples(Path("deep"), Format(), Roles(size=4)).fitted(np.arange(3))
+    data = on_one_scale(read_examples(Path("deep"), Format(), Roles(size=4)), np.arange(3))
     assert data.reading.levels == (7600, 7651)
     np.testing.assert_allclose(data.images[1, ..., 2], 5 * (10 + ramp))
     ((alone, _),) = rows_to_predict(Path("deep/a/1"), Format(), data.reading)

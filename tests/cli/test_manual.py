@@ -8,7 +8,7 @@ import pytest
 from typer.main import get_command
 
 from paralearn._cli import app
-from paralearn._cli.readers import limits
+from paralearn._readers import limits
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "command.md").read_text(encoding="utf-8")

@@ -11,9 +11,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from paralearn._cli.readers.options import Format, Roles
-from paralearn._cli.readers.sources import read_examples, rows_to_predict
-from paralearn._cli.readers.text import Refusal
+from paralearn._readers.options import Format, Roles
+from paralearn._readers.sources import read_examples, rows_to_predict
+from paralearn._readers.text import Refusal
 
 BODY = [[i / 2, i / 4, "ab"[i % 2]] for i in range(8)]
 

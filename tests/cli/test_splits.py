@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from PIL import Image
 
 from paralearn._cli.dataset import training_set
-from paralearn._cli.readers.options import Format, Roles
-from paralearn._cli.readers.text import Refusal
 from paralearn._cli.recipe import Recipe, Sampling
 from paralearn._cli.split import split_rows
+from paralearn._readers.options import Format, Roles
+from paralearn._readers.text import Refusal
 
 rng = np.random.default_rng(0)
 TABLE = pl.DataFrame(
@@ -51,8 +52,8 @@ def test_copies_stay_together_even_across_groups(by):
     data = read(table, **by)
     sides = [set(table[rows].select("a", "b").rows()) for rows in data.rows]
     assert sum(map(len, sides)) == 200 and any("copies" in note for note in data.notes)
-    rows, weights = data.merged()
-    assert len(rows) == len(sides[0]) and weights.sum() == len(data.rows.train)
+    trained = table[data.rows.train].with_columns(group=data.groups)
+    assert trained.select("a", "b", "group").n_unique() == len(sides[0])
 
 
 def test_rows_that_are_equal_by_chance_are_not_copies():
@@ -84,3 +85,22 @@ def test_a_column_that_varies_only_in_held_out_rows_is_left_out():
 def test_a_table_of_little_but_copies_is_split_and_says_so():
     data = read(pl.concat([TABLE[:4].with_columns(y=pl.Series(["up", "down"] * 2))] * 20))
     assert len(data.rows.test) == 16 and any("are not new" in note for note in data.notes)
+
+
+def test_the_blend_s_folds_keep_groups_whole_and_follow_time():
+    assert read(TABLE, Recipe()).groups is None
+    data = read(TABLE, Recipe(), group="site")
+    sites = TABLE[data.rows.train].with_columns(group=data.groups)
+    assert sites.select("site", "group").n_unique() == sites["group"].n_unique() == 16
+    data = read(TABLE, Recipe(), time="year")
+    years = TABLE["year"].to_numpy()[data.rows.train]
+    stretches = [years[data.groups == group] for group in range(5)]
+    assert all(stretches[i].max() < stretches[i + 1].min() for i in range(4))
+
+
+def test_a_column_of_deep_images_gets_its_levels_from_the_training_rows():
+    for i in range(20):
+        Image.fromarray(np.array([[1000, 1000 + 100 * i]], np.uint16)).save(f"{i}.png")
+    table = TABLE[:20].select("y", photo=pl.Series([f"{i}.png" for i in range(20)]))
+    data = read(table, Recipe(image_encoder="any"))
+    assert data.inputs.fields[0].span == (1000, 1000 + 100 * data.rows.train.max())

@@ -13,12 +13,12 @@ import openpyxl
 import polars as pl
 import pytest
 
-from paralearn._cli.readers import limits, table
-from paralearn._cli.readers.dates import read_dates
-from paralearn._cli.readers.numbers import read_numbers
-from paralearn._cli.readers.options import Format, Roles
-from paralearn._cli.readers.sources import read_examples, rows_to_predict
-from paralearn._cli.readers.text import Refusal, label_key
+from paralearn._readers import limits, table
+from paralearn._readers.dates import read_dates
+from paralearn._readers.numbers import read_numbers
+from paralearn._readers.options import Format, Roles
+from paralearn._readers.sources import read_examples, rows_to_predict
+from paralearn._readers.text import Refusal, label_key
 
 HEADER = ["order_id", "placed_on", "price", "weight_kg", "city", "outcome"]
 ROWS = [

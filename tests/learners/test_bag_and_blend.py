@@ -147,3 +147,26 @@ def test_a_schedule_that_has_ended_inside_them_is_reported(recwarn):
         UserWarning, match="'blend' holds 'bag', which holds 'dense', which has a step"
     ):
         model.fit(X, Y)
+
+
+def test_rows_of_a_group_share_a_fold():
+    # Each row comes five times, and its label is noise, so only a leak can predict it.
+    rng = np.random.default_rng(0)
+    groups = np.arange(200) % 40
+    x, y = np.eye(40)[groups], rng.normal(size=(40, 1))[groups]
+    line = plr.Backprop(20.0)(plr.para.dense(40, 1, init="zeros", bias=False))
+
+    def last_loss(**options):
+        model = plr.Model(plr.learners.bag(line, patience=None, **options))
+        return model.fit(x, y, 5, 200).history[-1]["loss"] / np.mean(y**2 / 2)
+
+    assert last_loss() < 0.2 and last_loss(groups=groups.astype(str)) == pytest.approx(1, abs=1e-5)
+    with pytest.raises(ValueError, match="5 folds need as many groups; got 2"):
+        plr.learners.bag(line, groups=groups % 2)
+
+
+def test_a_share_of_a_pass_takes_that_share_of_the_steps():
+    line = plr.Backprop(0.01, optimizer="adam")(plr.para.dense(1, 1))
+    model = plr.Model(plr.learners.bag(line, batch_size=10, passes=0.5))
+    copies = model.fit(np.ones((100, 1)), np.ones(100), 1, 100).params["bag"]["copies"]
+    assert [copy["params"]["dense"]["optimizer"]["count"] for copy in copies] == [4] * 5

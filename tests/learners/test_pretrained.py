@@ -120,7 +120,15 @@ def test_a_frozen_encoder_runs_once_for_each_row(bert, monkeypatch):
 
     monkeypatch.setattr(type(bert[1]), "forward", counted)
     model.fit(TEXTS, LIKED, epochs=5, batch_size=2, validation=(TEXTS[:2], LIKED[:2]))
-    assert sum(seen) == 6 + 2
+    model.predict(["very good", *TEXTS])
+    assert sum(seen) == 6 + 1
+
+
+def test_levels_scale_deep_pictures_and_a_changed_file_is_read_again(resnet, tmp_path):
+    encoder, path = image_encoder(resnet[0], levels=(100, 4180)), tmp_path / "deep.png"
+    for grey in PIXELS[0, ..., 0], PIXELS[1, 1:, :, 0]:
+        Image.fromarray(100 + 16 * grey.astype(np.uint16)).save(path)
+        np.testing.assert_allclose(*encoded(encoder, [grey, path]), atol=1e-6)
 
 
 def test_fine_tuning_is_pytorchs_adam_and_resumes_exactly(bert, tmp_path):

@@ -417,3 +417,38 @@ def test_small_tables_do_not_start_xgboost_or_its_threads(monkeypatch):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=f"trees' {next(iter(setting))}"):
         trees(3, 2, **setting)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_a_run_of_trees_is_those_that_grow_one_by_one(outputs):
+    rng = np.random.default_rng(0)
+    x = np.column_stack(
+        [rng.normal(size=(300, 2)), rng.random(300) < 0.2, rng.integers(5, size=300)]
+    )
+    y = np.sin(x @ rng.normal(size=(4, outputs)))
+
+    def fitted(epochs, **options):
+        trees = plr.learners.trees(4, outputs, depth=3, columns=1, **options)
+        return plr.Model(trees).fit(x, y, epochs, 300, weights=1 + x[:, 2])
+
+    run = fitted(2, per_epoch=4)
+    assert len(run.params["trees"]["forest"]) == 8
+    np.testing.assert_allclose(run.predict(x), fitted(8).predict(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_runs_on_logits_learn_as_single_trees_do(classes):
+    x = np.random.default_rng(0).normal(size=(400, 4))
+    y, losses = np.digitize(x[:, 0] * x[:, 1], [0, 0.5][: classes - 1]), []
+    for epochs, options in (2, {"per_epoch": 18}), (36, {}):
+        trees = plr.learners.trees(4, classes, rate=0.05, error="softmax", **options)
+        losses.append(plr.Model(trees).fit(x, y, epochs, 400).loss(x, y))
+    assert losses[0] == pytest.approx(losses[1], rel=0.1)
+
+
+def test_runs_give_way_to_missing_values_and_to_the_cap():
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    y = x[:, :1] > 0
+    for rows in x, np.where(y, np.nan, x):
+        model = plr.Model(plr.learners.trees(2, 1, per_epoch=20, max_trees=25)).fit(rows, y, 2)
+        assert len(model.params["trees"]["forest"]) == 25 and model.loss(rows, y) < 1e-3

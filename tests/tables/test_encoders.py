@@ -129,3 +129,12 @@ def test_every_form_of_a_table_is_read_alike(form):
 def test_a_bad_cell_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         encoded(tables.encode(ROWS), ROWS | change)
+
+
+def test_a_row_s_mean_never_sees_the_targets_of_its_group():
+    table, y = {"shop": [*"aabbccddee"]}, np.repeat([1.0, 5, 2, 9, 3], 2)
+    means = plr.tables.means(table, y, groups=table["shop"])
+    rows = means.dom.wires[0].batch(table, np.float32)
+    told = plr.protocol.Batch(10, np.float32, training=True, numbers=np.arange(10))
+    assert not means.parts["means"].encode(rows, told)[:, 0].any()
+    assert plr.Model(means).predict(table)[:, 0].all()

@@ -146,6 +146,32 @@ def test_noise_gets_a_constant(seed):
     assert plr.Regressor().fit(x[:600], y[:600]).score(x[600:], y[600:]) > -0.01
 
 
+@pytest.mark.parametrize("rows", [4, 9, 25, 60, 150])
+def test_noise_gets_a_constant_however_few_the_rows(rows):
+    rng = np.random.default_rng(rows)
+    x, y, z = rng.normal(size=(2000, 8)), rng.permutation(2000) % 2, rng.normal(size=2000)
+    y[:2] = 0, 1
+    shares = plr.Classifier().fit(x[:rows], y[:rows]).predict_proba(x[rows:])
+    constant = np.full(2000 - rows, y[:rows].mean())
+    assert log_loss(y[rows:], shares) < 1.01 * log_loss(y[rows:], constant)
+    misses = plr.Regressor().fit(x[:rows], z[:rows]).predict(x[rows:]) - z[rows:]
+    assert np.linalg.norm(misses) < 1.01 * np.linalg.norm(z[:rows].mean() - z[rows:])
+
+
+def test_a_few_rows_with_a_plain_signal_beat_a_constant():
+    shares = plr.Classifier().fit(X[::5], CLASSES[::5]).predict_proba(X)
+    assert log_loss(CLASSES, shares) < np.log(3) / 2
+
+
+def test_rows_that_are_bound_to_repeat_are_evidence_but_copies_are_not():
+    rng = np.random.default_rng(0)
+    bits = rng.integers(2, size=(60, 2))
+    y = bits.sum(axis=1) % 2
+    assert log_loss(y, plr.Classifier().fit(bits, y).predict_proba(bits)) < 0.2
+    x = rng.normal(size=(60, 5))
+    assert np.ptp(plr.Classifier().fit(x, y, np.full(60, 9)).predict_proba(x)[:, 0]) < 0.1
+
+
 def test_weights_move_the_answer_and_own_validation_rows_stop_training():
     x, y = np.zeros((2, 1)), [0, 1]
     line = plr.Classifier(plr.Backprop(1.0, "softmax")(para.dense(1, 2)))

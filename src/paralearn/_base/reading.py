@@ -120,3 +120,29 @@ def fixed_array(data: Any, what: str) -> np.ndarray:
         raise ValueError(f"{what} is not finite at {np.argwhere(~np.isfinite(array))[0].tolist()}")
     array.flags.writeable = False
     return array
+
+
+def group_numbers(labels: Any, fewest: int = 1) -> np.ndarray:
+    """For each row's label, its place among the distinct labels, which are sorted.
+
+    Args:
+        labels: One number or text for each row.
+        fewest: Refuse fewer distinct labels than this.
+
+    Returns:
+        A read-only array of whole numbers, for a box to keep.
+
+    Examples:
+        >>> from paralearn.protocol import group_numbers
+        >>> group_numbers(["Oslo", "Lima", "Oslo"]).tolist()
+        [1, 0, 1]
+    """
+    array = np.asarray(labels)
+    if array.ndim != 1:
+        raise ValueError(f"groups must have one label for each row; got the shape {array.shape}")
+    distinct, places = np.unique(array.astype(str) if array.dtype == object else array, False, True)
+    if len(distinct) < fewest:
+        raise ValueError(f"{fewest} folds need as many groups; got {len(distinct)}")
+    numbers = places.astype(np.int32)
+    numbers.flags.writeable = False
+    return numbers

@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from .. import __version__
-from .readers.options import Format, Roles
+from .._readers.options import Format, Roles
 from .recipe import RULES, Recipe, Sampling
 from .terminal import Terminal
 

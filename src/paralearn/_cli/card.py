@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from .readers import limits
-from .readers.typed import ImageReading, Record, TableReading
+from .._readers import limits
+from .._readers.typed import ImageReading, Record, TableReading
 
 #: The card's key in `Model.metadata`.
 KEY = "command"

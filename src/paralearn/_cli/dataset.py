@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .._readers import limits
+from .._readers.images import column_levels, on_one_scale
+from .._readers.labels import Labels
+from .._readers.options import Format, Roles
+from .._readers.sources import read_examples
+from .._readers.text import Refusal, counted, listed, name_key, quoted
+from .._readers.typed import ImageData, ImageReading, TableData, TableReading
 from .card import Classes, Pixels, Quantity
-from .readers import limits
-from .readers.labels import Labels
-from .readers.options import Format, Roles
-from .readers.sources import read_examples
-from .readers.text import Refusal, counted, listed, name_key, quoted
-from .readers.typed import ImageData, ImageReading, TableData, TableReading
 from .recipe import Recipe, Sampling
-from .split import Split, copies, joined, split_rows
+from .split import Split, copies, fold_groups, joined, split_rows
 
 #: The one column of a folder's pictures, when an encoder reads their files.
 IMAGE = "image"
-#: Past this share of the training rows, copies are merged, so that a bag's folds do not share any.
-_MANY_COPIES = 0.1
+#: How many folds the blend cuts the training rows into.
+_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Dataset:
     notes: list[str]
     #: "table", "images" or "idx".
     source: str
-    #: For each row, the first row that it is a copy of, or itself.
-    originals: np.ndarray | None = None
+    #: For each training row, a number that is the same for rows that must share a fold.
+    groups: np.ndarray | None = None
 
     def features(self, rows: np.ndarray) -> Any:
         """Some rows, as the model takes them."""
@@ -48,16 +49,6 @@ class Dataset:
 
     def weighing(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.weights is None else self.weights[rows]
-
-    def merged(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """The training rows and their weights, with many copies of a row as one heavier row."""
-        rows, weights = self.rows.train, self.weighing(self.rows.train)
-        if self.originals is not None:
-            pairs = np.stack([self.originals[rows], self.y[rows]], axis=1)
-            _, first, places = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
-            if len(first) < (1 - _MANY_COPIES) * len(rows):
-                return rows[first], np.bincount(places.reshape(-1), weights)
-        return rows, weights
 
     def digest(self) -> bytes:
         digest = hashlib.sha256()
@@ -81,10 +72,10 @@ def training_set(
         _check_classes(where, y)
     data = _usable(path, data, roles, recipe, by)
     free = tuple(f.name for f in data.reading.fields if f.kind in ("text", "image", "vector"))
-    originals = units = copies(data.frame, free)
+    units = copies(data.frame, free)
     classes = len(y.keys) if isinstance(y, Labels) else 1
     if len(np.unique(units)) < min(len(units), classes + limits.FEWEST_ROWS):
-        originals = units = np.arange(len(units))
+        units = np.arange(len(units))
         notes.append("Too few rows differ to keep copies together, so the test rows are not new.")
     if count := len(units) - len(np.unique(units)):
         notes.append(
@@ -111,9 +102,9 @@ def training_set(
     counts = data.frame[rows.train].select(pl.all().hash().n_unique()).row(0, named=True)
     constant = [name for name, count in counts.items() if count == 1]
     data = _without(path, data, constant, "the same in every training row")
-    return Dataset(
-        data.frame, y, weights, rows, data.reading, None, target, notes, "table", originals
-    )
+    data = _with_levels(data, rows.train)
+    folds = fold_groups(rows.train, units, times, _FOLDS)
+    return Dataset(data.frame, y, weights, rows, data.reading, None, target, notes, "table", folds)
 
 
 def _pictures(path: Path, data: ImageData, roles: Roles, recipe: Recipe) -> Dataset:
@@ -136,12 +127,13 @@ def _pictures(path: Path, data: ImageData, roles: Roles, recipe: Recipe) -> Data
     shown = listed(spellings[0] for spellings in data.target.spellings)
     data.notes.append(f"Classification: there are {len(data.target.keys):,} classes, {shown}.")
     target = _classes("class", data.target, rows, data.notes)
+    data = on_one_scale(data, rows.train)
     if recipe.image_encoder:
         x, pixels = pl.DataFrame({IMAGE: [str(file.absolute()) for file in data.files]}), None
     else:
-        data = data.fitted(rows.train)
         x, pixels = data.images, Pixels.fit(data.images, rows.train)  # type: ignore[assignment]
-    return Dataset(x, y, None, rows, data.reading, pixels, target, data.notes, data.source)
+    groups = fold_groups(rows.train, given["units"], None, _FOLDS) if "units" in given else None
+    return Dataset(x, y, None, rows, data.reading, pixels, target, data.notes, data.source, groups)
 
 
 def _usable(path: Path, data: TableData, roles: Roles, recipe: Recipe, by: Sampling) -> TableData:
@@ -160,6 +152,15 @@ def _usable(path: Path, data: TableData, roles: Roles, recipe: Recipe, by: Sampl
             raise Refusal(f"--{kind}-encoder: {path} has no such column. Name one with {flag}")
     unread = [] if recipe.image_encoder else held["image"]
     return _without(path, data, unread, "pictures, which need --image-encoder")
+
+
+def _with_levels(data: TableData, train: np.ndarray) -> TableData:
+    fields = list(data.reading.fields)
+    for i, field in enumerate(fields):
+        if field.kind == "image":
+            paths = data.frame[field.name].gather(train).drop_nulls().to_list()
+            fields[i] = field.model_copy(update={"span": column_levels(paths, data.notes)})
+    return replace(data, reading=data.reading.model_copy(update={"fields": fields}))
 
 
 def _without(path: Path, data: TableData, names: list[str], reason: str) -> TableData:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from .readers.text import Refusal
+from .._readers.text import Refusal
 
 
 def check_outputs(outputs: dict[str, Path | None], inputs: dict[str, Path]) -> None:

@@ -11,8 +11,8 @@ from typing import Any
 
 import paralearn as plr
 
+from .._readers.text import Refusal
 from .models import read_card
-from .readers.text import Refusal
 from .terminal import Interrupted, Terminal
 
 CHECKPOINT_SECONDS = 5.0

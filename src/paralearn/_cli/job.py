@@ -9,13 +9,13 @@ import numpy as np
 import paralearn as plr
 
 from .._base.files import atomic
+from .._readers.text import counted
 from .._training.ends import encoded
 from .._training.saving import ENDS
 from . import encoding, fitting, learners
 from .card import KEY, Card, Classes, Member
 from .dataset import Dataset
 from .models import answers
-from .readers.text import counted
 from .recipe import Recipe
 from .scores import baselines, linear_is_better, member_table, score, score_table
 from .terminal import Terminal
@@ -32,9 +32,8 @@ class Job:
     ) -> None:
         self._terminal, self._data, self._recipe = terminal, data, recipe
         self._blended = recipe.is_blend(data.source)
-        rows = data.rows.train
-        self._rows, self._weights = data.merged() if self._blended else (rows, data.weighing(rows))
-        self._encoder = None if data.pixels else encoding.encoder(data, self._rows, recipe)
+        self._rows, self._weights = data.rows.train, data.weighing(data.rows.train)
+        self._encoder = None if data.pixels else encoding.encoder(data, recipe)
         shape = data.x.shape[1:] if self._encoder is None else (self._encoder.cod.size,)
         self._card = Card(
             version=2,
@@ -67,6 +66,7 @@ class Job:
             cod.size,
             "softmax" if isinstance(card.target, Classes) else "quadratic",
             members=None if data.source == "table" else ["linear"],
+            groups=data.groups,
             epochs=recipe.epochs,
             batch_size=recipe.batch_size,
             patience=recipe.patience,

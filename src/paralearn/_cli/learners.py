@@ -10,8 +10,8 @@ from pathlib import Path
 
 import paralearn as plr
 
-from .readers import limits
-from .readers.text import Refusal, quoted
+from .._readers import limits
+from .._readers.text import Refusal, quoted
 from .recipe import RULES, Recipe, locate
 
 

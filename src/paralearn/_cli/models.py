@@ -8,11 +8,11 @@ from pydantic import ValidationError
 
 import paralearn as plr
 
+from .._readers.sources import check_readable
+from .._readers.text import Refusal, quoted
 from .._training.saving import read_metadata
 from .card import KEY, Card, Classes
 from .learners import check_spaces, own_learner
-from .readers.sources import check_readable
-from .readers.text import Refusal, quoted
 
 
 def spaces(card: Card) -> tuple[plr.R, plr.R]:

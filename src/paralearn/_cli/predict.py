@@ -11,12 +11,12 @@ from typing import IO, Any
 import numpy as np
 
 from .._base.files import atomic
+from .._readers.options import Format
+from .._readers.sources import rows_to_predict
+from .._readers.text import Refusal, counted, label_key, quoted
 from .card import Card, Classes, Quantity
 from .files import check_outputs
 from .models import answers, open_model, read_card
-from .readers.options import Format
-from .readers.sources import rows_to_predict
-from .readers.text import Refusal, counted, label_key, quoted
 from .terminal import Terminal, inert
 
 # A spreadsheet runs a cell that starts so, unless it is a number or only signs.

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from .readers.text import Refusal, quoted
+from .._readers.text import Refusal, quoted
 
 #: Each rule's name on the command line, and in the library.
 RULES = {
@@ -65,8 +65,8 @@ class Recipe:
         if self.is_blend(source):
             # What its networks are, so that a script finds the same settings for every model.
             network = {"widths": [128, 64], "channels": [], "dropout": 0.1, "rule": "backprop"}
-            size = 128 if rows < 25_000 else 256 if rows < 250_000 else 512
-            usual = {"batch_size": size, "epochs": 30, "patience": 8, "model": "blend"}
+            size = 64 if rows < 5_000 else 128 if rows < 250_000 else 512
+            usual = {"batch_size": size, "epochs": 15, "patience": 4, "model": "blend"}
             return self._with(network | {"optimizer": "adamw", "step": 0.003} | usual)
         source = "table" if self.image_encoder else source
         batch_size = self.batch_size or (

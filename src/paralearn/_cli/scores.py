@@ -1,11 +1,11 @@
 """Test scores, for the model and for two baselines fitted to the same training rows."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from .card import Card, Classes, Scores
+from .linear import logistic, ridge
 
 _METRICS = {
     "accuracy": ("accuracy", "{:.1%}"),
@@ -31,56 +31,50 @@ def row_losses(truth: np.ndarray, answers: np.ndarray) -> np.ndarray:
 
 def score(truth: np.ndarray, answers: np.ndarray, weights: np.ndarray | None) -> Scores:
     """`answers` are numbers, or each class's probability."""
-    from sklearn import metrics
+    weights = np.ones(len(truth)) if weights is None else weights
+    truth, answers, weights = (array[weights > 0] for array in (truth, answers, weights))
 
-    if weights is not None:
-        truth, answers, weights = (array[weights > 0] for array in (truth, answers, weights))
-    loss, options = (
-        float(np.average(row_losses(truth, answers), None, weights)),
-        {"sample_weight": weights},
-    )
+    def mean(values: np.ndarray) -> float:
+        return float(np.average(values, None, weights))
+
+    loss = mean(row_losses(truth, answers))
     if answers.ndim == 1:
-        r2 = float(metrics.r2_score(truth, answers, **options)) if np.ptp(truth) else None
-        mae = float(metrics.mean_absolute_error(truth, answers, **options))
-        return {"rmse": loss**0.5, "mae": mae, "r2": r2}
-    chosen, present = answers.argmax(axis=1), np.unique(truth)
-    recall = metrics.recall_score(truth, chosen, labels=present, average="macro", **options)
+        r2 = 1 - loss / mean((truth - mean(truth)) ** 2) if np.ptp(truth) else None
+        return {"rmse": loss**0.5, "mae": mean(abs(answers - truth)), "r2": r2}
+    right, present = answers.argmax(axis=1) == truth, np.unique(truth).astype(int)
+    recalls = np.bincount(truth, weights * right)[present] / np.bincount(truth, weights)[present]
     # Each class against the rest, among those that the test rows have.
-    areas = [
-        metrics.roc_auc_score(truth == k, answers[:, k], **options)
-        for k in present
-        if present[1:].size
-    ]
+    areas = [_area(truth == k, answers[:, k], weights) for k in present if len(present) > 1]
     return {
-        "accuracy": float(metrics.accuracy_score(truth, chosen, **options)),
-        "balanced_accuracy": float(recall),
+        "accuracy": mean(right),
+        "balanced_accuracy": float(recalls.mean()),
         "log_loss": loss,
         "auc": float(np.mean(areas)) if areas else None,
     }
+
+
+def _area(inside: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> float:
+    """How often a row in the class has a higher chance than one outside. A tie counts half."""
+    ranks = np.unique(chances, return_inverse=True)[1]
+    own, others = np.bincount(ranks, weights * inside), np.bincount(ranks, weights * ~inside)
+    return float(own @ (others.cumsum() - others / 2) / own.sum() / others.sum())
 
 
 def baselines(
     card: Card, x: Any, y: np.ndarray, weights: np.ndarray | None, x_test: Any
 ) -> dict[str, np.ndarray]:
     """Their answers for the test rows, from matrices of encoded rows."""
-    from sklearn.linear_model import LogisticRegression, Ridge
-
     target, rows = card.target, x_test.shape[0]
-    weights = None if weights is None else weights / weights.mean()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of stopping at the last iteration, and the like.
-        if isinstance(target, Classes):
-            fitted = LogisticRegression(max_iter=500 if x.size < 10**6 else 100).fit(x, y, weights)
-            linear = np.zeros((rows, target.width))
-            linear[:, fitted.classes_] = fitted.predict_proba(x_test)
-            shares = np.bincount(y, weights, target.width)
-            return {
-                "linear": card.balanced(linear),
-                "constant": np.tile(shares / shares.sum(), (rows, 1)),
-            }
-        fitted = Ridge().fit(x, (y - target.mean) / target.scale, weights)
-    linear = fitted.predict(x_test).astype(np.float64) * target.scale + target.mean
-    return {"linear": linear, "constant": np.full(rows, np.average(y, None, weights))}
+    weights = np.ones(len(y)) if weights is None else weights / weights.mean()
+    if isinstance(target, Classes):
+        present, linear = np.unique(y), np.zeros((rows, target.width))
+        linear[:, present] = logistic(x, y[:, None] == present, weights, x_test)
+        shares = np.bincount(y, weights, target.width)
+        constant = np.tile(shares / shares.sum(), (rows, 1))
+        return {"linear": card.balanced(linear), "constant": constant}
+    linear = ridge(x, (y - target.mean) / target.scale, weights, x_test)
+    constant = np.full(rows, np.average(y, None, weights))
+    return {"linear": linear * target.scale + target.mean, "constant": constant}
 
 
 def linear_is_better(card: Card) -> bool:

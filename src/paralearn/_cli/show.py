@@ -4,9 +4,9 @@ from pathlib import Path
 
 import paralearn as plr
 
+from .._readers.text import Refusal, counted
 from .files import check_outputs
 from .models import open_model, read_card
-from .readers.text import Refusal, counted
 from .recipe import NETWORK_FLAGS
 from .scores import member_table, score_table
 from .terminal import Terminal

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from .readers import limits
-from .readers.text import Refusal, counted
+from .._readers import limits
+from .._readers.text import Refusal, counted
 
 VALIDATION_SHARE = 0.15
 MOST_VALIDATION_ROWS = 5_000
@@ -95,11 +95,32 @@ def split_rows(
     return Split(train, validation if validate else train[:0], test)
 
 
-def _latest(rows: np.ndarray, times: np.ndarray, units: np.ndarray, count: int) -> np.ndarray:
-    """About `count` rows. A unit is as late as its last row, and equal times stay together."""
+def fold_groups(
+    rows: np.ndarray, units: np.ndarray, times: np.ndarray | None, folds: int
+) -> np.ndarray | None:
+    """Which `rows` share a fold: those of a unit, and with `times`, those of one stretch of time.
+
+    It is None if there is nothing to keep together, or if too few units would fill the folds.
+    """
+    groups = units[rows]
+    if times is not None:
+        ends = _ends(rows, times, units)
+        stretches = np.searchsorted(np.sort(ends), ends) * folds // len(rows)
+        # Where many rows have one time, stretches are empty, so each time stands alone.
+        groups = next((g for g in (stretches, ends) if len(np.unique(g)) >= folds), groups)
+    return groups if folds <= len(np.unique(groups)) < len(rows) else None
+
+
+def _ends(rows: np.ndarray, times: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """For each row, the last time in its unit."""
     ends = np.full(units.max() + 1, -np.inf)
     np.maximum.at(ends, units[rows], times[rows])
-    own = ends[units[rows]]
+    return ends[units[rows]]
+
+
+def _latest(rows: np.ndarray, times: np.ndarray, units: np.ndarray, count: int) -> np.ndarray:
+    """About `count` rows. A unit is as late as its last row, and equal times stay together."""
+    own = _ends(rows, times, units)
     start = np.sort(own)[-max(count, 1)]
     return rows[own >= start if start > own.min() else own > start]
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import typer
 
-from .readers.text import Refusal
+from .._readers.text import Refusal
 
 # Control characters, and the marks that make a terminal reorder text.
 _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")

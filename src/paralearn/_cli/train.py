@@ -5,11 +5,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from .._readers import limits
+from .._readers.options import Format, Roles
+from .._readers.text import Refusal, encodable
 from .dataset import training_set
 from .files import check_outputs, sole_writer
-from .readers import limits
-from .readers.options import Format, Roles
-from .readers.text import Refusal, encodable
 from .recipe import Recipe, Sampling, locate
 from .terminal import Terminal
 

@@ -90,11 +90,12 @@ def _compiled(function: Callable[..., Any], box: Box) -> Callable[..., Any]:
         programs: list[None] = []
         return jax.jit(counted, static_argnums=0), programs
 
+    jitted, programs = fresh()
+
     def run(_: Box, *arguments: Any) -> Any:
         nonlocal jitted, programs
         if len(programs) > _MOST_PROGRAMS:
             jitted, programs = fresh()
         return jitted(*arguments)
 
-    jitted, programs = fresh()
     return run

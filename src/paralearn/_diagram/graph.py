@@ -6,7 +6,7 @@ hold by construction. Every wire has one producer and one reader.
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -281,8 +281,22 @@ class Graph:
             bare = set(first) & set(last)
             if set(first) - bare == set(inputs) and set(last) - bare <= set(outputs):
                 inputs, outputs = list(first), list(dict.fromkeys([*last, *outputs]))
-        number = {w: i for i, w in enumerate([*inputs, *sorted(made)])}
-        groups = dict.fromkeys([-1, *around], -1) | {old: new for new, old in enumerate(kept)}
+        return self.cut(chosen, inputs, outputs, kept)
+
+    def cut(
+        self,
+        chosen: Sequence[int],
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        kept: Sequence[int] | None = None,
+    ) -> "Graph":
+        """The `chosen` nodes alone, between these wires, in the `kept` groups or else in all."""
+        nodes = [self.nodes[i] for i in chosen]
+        kept = range(len(self.groups)) if kept is None else kept
+        made = sorted(w for node in nodes for w in node.outputs)
+        number = {w: i for i, w in enumerate([*inputs, *made])}
+        groups = dict.fromkeys(range(-1, len(self.groups)), -1)
+        groups |= {old: new for new, old in enumerate(kept)}
         owners: dict[str | None, int] = {}
         leaders: dict[int, int] = {}
         for place, (i, node) in enumerate(zip(chosen, nodes, strict=True)):

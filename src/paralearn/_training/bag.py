@@ -4,16 +4,19 @@ It lives beside `Model`, because each copy takes its steps through the engine.
 """
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias
 
 import jax
 import numpy as np
+from numpy.random import Generator
 
 from .._base.arrays import take, to_host
+from .._base.reading import group_numbers
 from .._base.registry import saveable
-from .._base.settings import Whole, whole_number
+from .._base.settings import Positive, Whole, whole_number
 from .._category.learn import Learner
 from .._diagram import parameters
 from .._diagram.boxes import Batch, Inside
@@ -23,7 +26,8 @@ from .._diagram.messages import Feedback, Message
 from .._diagram.parameters import Params
 from .._diagram.values import Batches
 from .._engine.runner import Examples
-from .members import Ensemble, fields_of, input_messages, seeds
+from ..learners._support import read_fields
+from .members import Ensemble, each_copy, input_messages, seeds
 from .sources import Window
 from .states import export_states, restore_states
 from .trainer import Trainer
@@ -49,8 +53,10 @@ class Bag(Ensemble):
     folds: Annotated[int, Whole(2, 1000, what="a bag's folds")] = 5
     patience: Annotated[int | None, Whole(1, what="a bag's patience")] = 10
     batch_size: Annotated[int | None, Whole(1, what="a bag's batch_size")] = None
-    passes: Annotated[int, Whole(1, what="a bag's passes")] = 1
+    passes: Annotated[float, Positive(what="a bag's passes")] = 1
     name: str = "bag"
+    #: For each row, the number of its group, from 0.
+    groups: np.ndarray | None = None
     uses_weights = True
 
     @property
@@ -58,7 +64,8 @@ class Bag(Ensemble):
         return [self.member]
 
     def derive(self) -> dict[str, Any]:
-        return super().derive() | {"learns_by": f"bagging {self.folds} copies"}
+        groups = None if self.groups is None else group_numbers(self.groups, self.folds)
+        return super().derive() | {"learns_by": f"bagging {self.folds} copies", "groups": groups}
 
     def diagram_inside(self) -> Inside:
         return Inside(self.member, 0, f"{self.folds} copies")
@@ -71,22 +78,25 @@ class Bag(Ensemble):
         data = Examples(inputs, (), batch.rows, *batch[4:])
         if not batch.training:
             kept = (c["best"] if c["waited"] else c["params"] for c in state["copies"])
-            answers = [self._answer(params, data, batch.dtype) for params in kept]
-            return tuple(np.mean(each, axis=0) for each in zip(*answers, strict=True)), (
-                data,
-                batch,
-            )
+            answers = each_copy(lambda params: self._answer(params, data, batch.dtype), kept)
+            means = tuple(np.mean(each, axis=0) for each in zip(*answers, strict=True))
+            return means, (data, batch)
         outputs = tuple(np.empty((batch.rows, *wire.shape), batch.dtype) for wire in self.cod)
-        for copy, rows in zip(state["copies"], self._split(state, batch), strict=True):
+
+        def answer(copy: State, rows: np.ndarray) -> None:
             found = self._answer(copy["params"], data.take(rows), batch.dtype) if len(rows) else ()
             for output, own in zip(outputs, found, strict=False):
                 output[rows] = own
+
+        each_copy(answer, state["copies"], self._split(state, batch))
         return outputs, (data, batch)
 
     def _split(self, state: State, batch: Batch) -> list[np.ndarray]:
         """The rows of a batch in each fold. Rows with no numbers take the folds in turn."""
         if batch.numbers is None or batch.data_rows is None:
             folds = (state["rows"] + np.arange(batch.rows)) % self.folds
+        elif (groups := self.groups) is not None and len(groups) == batch.data_rows:
+            folds = _folds(state["seed"], int(groups.max()) + 1, self.folds)[groups[batch.numbers]]
         else:
             folds = _folds(state["seed"], batch.data_rows, self.folds)[batch.numbers]
         return [np.flatnonzero(folds == fold) for fold in range(self.folds)]
@@ -111,39 +121,40 @@ class Bag(Ensemble):
         weights = np.ones(batch.rows) if batch.weights is None else batch.weights
         losses = weights * self.losses(feedback.outputs, data.targets)
         whole = batch.rows == batch.data_rows
-        copies = []
-        for fold, (copy, rows) in enumerate(zip(state["copies"], folds, strict=True)):
+
+        def learn(fold: int, copy: State, rows: np.ndarray) -> State:
             if batch.data_mark != state["data"]:  # Losses on other rows do not compare.
                 copy = {**copy, **_UNTESTED}
             loss, weight = float(losses[rows].sum()), float(weights[rows].sum())
             copy = {**copy, "loss": copy["loss"] + loss, "weight": copy["weight"] + weight}
             if whole:  # This is the loss of just these parameters, so judge them before they move.
                 copy = self._judge(copy)
-            others = np.setdiff1d(np.arange(batch.rows), rows, assume_unique=True)
-            if not self._stopped(copy) and weights[others].any():
-                rng = np.random.default_rng([state["seed"], state["rows"], fold])
-                own = self._train(copy["params"], data.take(others), batch.dtype, rng, whole)
-                copy = {**copy, "params": own}
-            copies.append(copy)
+            others = np.delete(np.arange(batch.rows), rows)
+            if self._stopped(copy) or not weights[others].any():
+                return copy
+            rng = np.random.default_rng([state["seed"], state["rows"], fold])
+            return copy | {"params": self._train(copy["params"], data, others, batch, rng)}
+
+        copies = each_copy(learn, range(self.folds), state["copies"], folds)
         seen = {"rows": state["rows"] + batch.rows, "data": batch.data_mark}
         return {**state, **seen, "copies": copies}, sent
 
     def _train(
-        self, params: Params, data: Examples, dtype: Any, rng: np.random.Generator, whole: bool
+        self, params: Params, data: Examples, rows: np.ndarray, batch: Batch, rng: Generator
     ) -> Params:
-        graph = self.member.graph
-        trainer = self._trainer(parameters.snapshot(graph, params), dtype)
-        size = min(self.batch_size or data.rows, data.rows)
-        shuffled = rng.permutation if size < data.rows else np.arange
-        orders = [shuffled(data.rows) for _ in range(self.passes)]
-        if not trainer.plain.sweep.told_of_epochs:
-            # A short pass takes longer to start than to run, so one runs on into the next.
-            orders = [np.concatenate(orders)]
-        for order in orders:
+        trainer = self._trainer(parameters.snapshot(self.member.graph, params), batch.dtype)
+        size, total = min(self.batch_size or len(rows), len(rows)), self.passes * len(rows)
+        shuffled = rng.permutation if size < len(rows) or self.passes % 1 else np.asarray
+        order = np.concatenate([shuffled(rows) for _ in range(math.ceil(self.passes))])
+        order = order[: math.ceil(total)]
+        # A short pass takes longer to start than to run, so where it can, it runs on into the next.
+        span = len(rows) if trainer.plain.sweep.told_of_epochs else len(order)
+        for start in range(0, len(order), span):
             trainer.move(row=0, loss=0.0)
-            for _ in trainer.chunks(Window(0, data, order, size, data.rows * self.passes)):
+            window = Window(0, data, order[start : start + span], size, len(order))
+            for _ in trainer.chunks(window):
                 pass
-            if whole:
+            if batch.rows == batch.data_rows:
                 trainer.now = trainer.after_epoch()
         return trainer.snapshot()
 
@@ -213,7 +224,7 @@ class Bag(Ensemble):
 
     def restore(self, data: Any) -> State:
         def whole(copy: State) -> State:
-            copy = fields_of(copy, {"params": None, **_UNTESTED})
+            read_fields(copy, "params", *_UNTESTED)
             whole_number(copy["waited"], "the epochs waited")
             params = restore_states(graph, copy["params"])
             best = params if copy["waited"] else None
@@ -222,12 +233,12 @@ class Bag(Ensemble):
             return {**copy, "params": params, "best": best}
 
         graph = self.member.graph
-        state = fields_of(data, dict.fromkeys(("copies", "seed", "rows", "data")))
-        if len(state["copies"]) != self.folds:
-            raise ValueError(f"it has {len(state['copies'])} copies, not {self.folds}")
+        copies, *_ = read_fields(data, "copies", "seed", "rows", "data")
+        if len(copies) != self.folds:
+            raise ValueError(f"it has {len(copies)} copies, not {self.folds}")
         for count in ("seed", "rows"):
-            whole_number(state[count], f"its {count}")
-        return {**state, "copies": [whole(copy) for copy in state["copies"]]}
+            whole_number(data[count], f"its {count}")
+        return {**data, "copies": [whole(copy) for copy in copies]}
 
 
 def bag(
@@ -236,7 +247,8 @@ def bag(
     *,
     patience: int | None = 10,
     batch_size: int | None = None,
-    passes: int = 1,
+    passes: float = 1,
+    groups: Any = None,
     name: str = "bag",
 ) -> Learner:
     """Several copies of a learner, each of which never trains on its own fold of the rows.
@@ -251,8 +263,10 @@ def bag(
             lower loss on its fold. `fit` ends once all have. None never stops.
         batch_size: Have each copy cut the bag's batch into shuffled steps of this many rows.
             It is quickest to set this, and to give `fit` all the rows as one batch.
-        passes: How many times each copy goes through each batch. A step may span two passes,
-            unless a part needs to be told where they end.
+        passes: How many times each copy goes through each batch. A fraction takes that share of
+            the rows, at random. A step may span two passes, unless a part is told of their end.
+        groups: A label for each row that `fit` will be given. Rows with one label share a fold, as
+            the copies of a row or a patient's visits should. Data of another length ignores them.
         name: The part's name.
 
     Returns:
@@ -260,6 +274,7 @@ def bag(
 
     Raises:
         TypeError: If `learner` is not a Learner, or its outputs cannot be averaged.
+        ValueError: If there are fewer groups than folds.
 
     Examples:
         >>> import numpy as np, paralearn as plr
@@ -269,4 +284,4 @@ def bag(
         >>> model.fit(X, X @ [1, 2], epochs=9, batch_size=100).predict([[1, 1]]).round(2)
         array([[3.]], dtype=float32)
     """
-    return Learner.of(Bag(learner, folds, patience, batch_size, passes, name))
+    return Learner.of(Bag(learner, folds, patience, batch_size, passes, name, groups))

@@ -1,10 +1,9 @@
 """A blend: a convex mixture of learners, each of which is asked for the whole answer."""
 
 import functools
+import itertools
 import operator
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -25,7 +24,8 @@ from .._diagram.parameters import Params
 from .._diagram.spaces import Wire
 from .._diagram.values import Batches
 from .._engine.runner import Examples
-from .members import Ensemble, fields_of, input_messages, seeds
+from ..learners._support import read_fields
+from .members import Ensemble, each_member, input_messages, seeds
 from .states import export_states, restore_states
 from .trainer import Trainer
 
@@ -33,6 +33,8 @@ State: TypeAlias = dict[str, Any]
 # With no epochs to end, the weights move after this many rows.
 _ROWS_IN_A_STREAM = 256
 _NEWTON_STEPS = 4
+# Fewer rows are answered sooner than threads start.
+_ROWS_FOR_THREADS = 2000
 
 
 def _on_simplex(square: np.ndarray, linear: np.ndarray, start: np.ndarray) -> np.ndarray:
@@ -110,30 +112,32 @@ class Blend(Ensemble):
         return sums | {"weight": np.zeros(()), "rows": np.zeros((), np.int64)}
 
     def forward(self, state: State, inputs: Batches, batch: Batch) -> tuple[Batches, Any]:
-        answers, passes = [], []
-        for graph, params in self.states(state):
-            sweep, values = (
-                CheckedSweep(graph, requests=True),
-                dict(zip(graph.inputs, inputs, strict=True)),
-            )
+        def answer(graph: Graph, params: Params) -> tuple[Batches, Any]:
+            sweep = CheckedSweep(graph, requests=True)
+            values = dict(zip(graph.inputs, inputs, strict=True))
             params = parameters.in_precision(graph, params, batch.dtype)
-            passes.append((values, sweep.forward(sweep.everything, params, values, batch)))
-            answers.append(to_host(tuple(values[w] for w in graph.outputs)))
+            kept = sweep.forward(sweep.everything, params, values, batch)
+            return to_host(tuple(values[w] for w in graph.outputs)), (values, kept)
+
+        found = self._each(answer, batch, *zip(*self.states(state), strict=True))
+        answers, passes = zip(*found, strict=True)
         return _mix(state["weights"], answers), (answers, passes, inputs, batch)
 
     def implement(self, state: State, inputs: Batches, batch: Batch) -> Batches:
         if batch.training:
             return self.forward(state, inputs, batch)[0]
         data = Examples(inputs, (), batch.rows, None, *batch[5:])
-        pairs = zip(self.states(state), state["weights"], strict=True)
-        answers = [
-            Trainer(
-                graph, parameters.in_precision(graph, p, batch.dtype), batch.dtype, "auto", None
-            ).answers(data)
-            for (graph, p), weight in pairs
-            if weight
-        ]
-        return _mix(state["weights"][state["weights"] > 0], answers)
+
+        def answer(graph: Graph, params: Params) -> Batches:
+            params = parameters.in_precision(graph, params, batch.dtype)
+            return Trainer(graph, params, batch.dtype, "auto", None).answers(data)
+
+        counted = state["weights"] > 0
+        members = zip(*itertools.compress(self.states(state), counted), strict=True)
+        return _mix(state["weights"][counted], self._each(answer, batch, *members))
+
+    def _each(self, function: Callable[..., Any], batch: Batch, *each: Iterable[Any]) -> list[Any]:
+        return each_member(function, self.parallel and batch.rows >= _ROWS_FOR_THREADS, *each)
 
     def backward(
         self, state: State, residual: Any, feedback: Feedback
@@ -153,7 +157,7 @@ class Blend(Ensemble):
             new = {k: to_host(s) if graph.owners[k].box.traceable else s for k, s in new.items()}
             return params | new, feedback.wants_request and input_messages(sweep, values, messages)
 
-        found = _each(learn, self.parallel, self.states(state), passes)
+        found = each_member(learn, self.parallel, self.states(state), passes)
         members, sent = [own for own, _ in found], [own for _, own in found if own]
         ends = zip(self.dom, inputs, zip(*sent, strict=True), strict=bool(sent))
         mixed = [_mix_messages(state["weights"], *end) for end in ends]
@@ -161,7 +165,9 @@ class Blend(Ensemble):
             state = self._weigh({**state, "members": members}, answers, targets, batch)
         return state, mixed
 
-    def _weigh(self, state: State, answers: list[Batches], targets: Batches, batch: Batch) -> State:
+    def _weigh(
+        self, state: State, answers: Sequence[Batches], targets: Batches, batch: Batch
+    ) -> State:
         """Add a batch to the sums, from which the weights are learned."""
         rows = np.ones(batch.rows) if batch.weights is None else np.asarray(batch.weights, float)
         weights = state["weights"]
@@ -170,7 +176,7 @@ class Blend(Ensemble):
             for _ in range(_NEWTON_STEPS - 1):
                 weights = _on_simplex(square, linear, weights)
                 square, linear = self._quadratic(weights, answers, targets, rows)
-        losses = np.array([rows @ self.losses(own, targets) for own in answers])
+        losses = np.array([(rows * self.losses(own, targets)).sum() for own in answers])
         terms = square, linear, losses, rows.sum(), batch.rows
         pairs = zip(self._no_sums(), terms, strict=True)
         sums = {key: np.asarray(state["sums"][key] + term) for key, term in pairs}
@@ -182,7 +188,7 @@ class Blend(Ensemble):
         return state
 
     def _quadratic(
-        self, weights: np.ndarray, answers: list[Batches], targets: Batches, rows: np.ndarray
+        self, weights: np.ndarray, answers: Sequence[Batches], targets: Batches, rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The mixture's loss near `weights`, to second order, for weights that sum to 1."""
         n, nudge = len(weights), 0.02
@@ -192,7 +198,7 @@ class Blend(Ensemble):
             probes = [x, *(x + nudge * direction for direction in toward)]
             slopes = np.array([self.error_on(i).slope(probe, y) for probe in probes], float)
             scaled = (toward.reshape(n, len(x), -1) * rows[:, None]).reshape(n, -1)
-            along = slopes.reshape(n + 1, -1) @ scaled.T
+            along = np.einsum("ir,jr->ij", slopes.reshape(n + 1, -1), scaled)
             slope += along[0]
             square += (along[1:] - along[0]) / nudge
         square = (square + square.T) / 2
@@ -234,29 +240,20 @@ class Blend(Ensemble):
         return {**state, "members": [export_states(*own) for own in self.states(state)]}
 
     def restore(self, data: Any) -> State:
-        state = fields_of(data, dict.fromkeys(("members", "weights", "losses", "sums", "settled")))
-        if len(state["members"]) != len(self.members):
-            raise ValueError(f"it has {len(state['members'])} members, not {len(self.members)}")
-        if problem := mismatch(state["sums"], self._no_sums()):
+        members, sums, *_ = read_fields(data, "members", "sums", "weights", "losses", "settled")
+        if len(members) != len(self.members):
+            raise ValueError(f"it has {len(members)} members, not {len(self.members)}")
+        if problem := mismatch(sums, self._no_sums()):
             raise ValueError(f"its dictionary of sums {problem}")
-        return {**state, "members": [restore_states(*own) for own in self.states(state)]}
-
-
-def _each(function: Callable[..., Any], parallel: bool, *arguments: Iterable[Any]) -> list[Any]:
-    if not parallel:
-        return list(map(function, *arguments))
-    pool = ThreadPoolExecutor(os.cpu_count())
-    try:
-        return list(pool.map(function, *arguments))
-    finally:  # After Ctrl-C, what a thread still works out is never used.
-        pool.shutdown(wait=False, cancel_futures=True)
+        return {**data, "members": [restore_states(*own) for own in self.states(data)]}
 
 
 def _mix(weights: np.ndarray, answers: Sequence[Tree]) -> Tree:
     def mix(*arrays: Array) -> Array:
         if not is_float(arrays[0]):
             return arrays[0]
-        return np.tensordot(weights, arrays, 1).astype(arrays[0].dtype)
+        # Not by BLAS, whose threads would spin on the cores that the members need.
+        return np.einsum("i,i...->...", weights, arrays).astype(arrays[0].dtype)
 
     return jax.tree.map(mix, *answers)
 
@@ -279,8 +276,8 @@ def blend(*members: Learner, name: str = "blend", parallel: bool = False) -> Lea
         *members: Learners of one type, which read one error and whose outputs are real.
         name: The part's name. In its state, "weights" has each member's weight, and "losses" its
             mean loss over the last epoch.
-        parallel: Have the members learn at once, on threads. The result is the same. Any part of
-            your own must then be safe to call from another thread.
+        parallel: Have the members, and the copies in their bags, work at once on threads. The
+            result is the same. Any part of your own must then be safe to call from several.
 
     Returns:
         A learner of the members' type.

@@ -23,25 +23,7 @@ from .._diagram.sweep import Sweep
 from .._diagram.values import Batches
 from . import data as reading
 from .sources import is_stream
-
-
-def cut(graph: Graph, kept: Sequence[int], inputs: Sequence[int], outputs: Sequence[int]) -> Graph:
-    """Some nodes of a graph, between these wires."""
-    made = (w for i in kept for w in graph.nodes[i].outputs)
-    number = {w: i for i, w in enumerate([*inputs, *made])}
-    place = {-1: -1} | {old: new for new, old in enumerate(kept)}
-    nodes = (
-        node._replace(
-            inputs=tuple(number[w] for w in node.inputs),
-            outputs=tuple(number[w] for w in node.outputs),
-            owner=place[node.owner],
-            leader=place[node.leader],
-        )
-        for node in (graph.nodes[i] for i in kept)
-    )
-    groups = tuple(group.moved(group.parent, number) for group in graph.groups)
-    ends = (tuple(number[w] for w in end) for end in (inputs, outputs))
-    return Graph(tuple(graph.wires[w] for w in number), tuple(nodes), groups, *ends)
+from .spelled import Spelling
 
 
 class Ends:
@@ -74,10 +56,10 @@ class Ends:
         outputs = [
             w if i is None else nodes[i].inputs[0] for w, i in zip(graph.outputs, back, strict=True)
         ]
-        self.inner = cut(graph, rest, between if front else graph.inputs, outputs)
+        self.inner = graph.cut(rest, between if front else graph.inputs, outputs)
         self._keys = keys_in(graph, rest, self.inner)
         if front:
-            self.front = cut(graph, front, graph.inputs, between)
+            self.front = graph.cut(front, graph.inputs, between)
             self._front_keys = keys_in(graph, front, self.front)
 
     @staticmethod
@@ -201,12 +183,14 @@ class Translator:
         states: The states of the frozen parts in front.
         columns: For "X" and "Y", the names that plain vector wires were first trained with.
         released: For a model of format 1 from the command, the ends that its metadata describes.
+        spelling: For any model of a table from the command, how that table's cells were written.
     """
 
     def __init__(self, ends: Ends, states: Params, dtype: Any) -> None:
         self.ends, self.states, self._dtype = ends, states, dtype
         self.columns: dict[str, list[str]] = {}
         self.released: Ends | None = None
+        self.spelling: Spelling | None = None
         #: Whether arrays pass as they are.
         self.bare = ends.inner is ends.graph
         #: The types of single input that do.
@@ -242,6 +226,7 @@ class Translator:
         self, x: Any, what: str = "X", *, learning: bool = False, whole: bool = False
     ) -> Any:
         ends = self.ends_for(x)
+        x = x if self.spelling is None else self.spelling.rows(x, what)
         x = self._ordered("X", ends.graph.dom, x, what, learning)
         return ends.inputs(self.states, x, self._dtype, what, whole)
 
@@ -268,6 +253,7 @@ class Translator:
 
     def input(self, a: Any, *, learning: bool = False) -> Any:
         ends = self.ends_for(a)
+        a = a if self.spelling is None else self.spelling.row(_row(a))
         if ends.graph.dom.is_vector:
             # A stream may be asked before it is taught, and a dictionary has no order of its own.
             learning = learning or isinstance(a, Mapping)

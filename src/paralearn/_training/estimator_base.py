@@ -20,19 +20,21 @@ from .._category.learn import Learner
 from .._category.para import Para
 from .._category.wiring import identity
 from .._diagram.boxes import Regroup
-from .._diagram.error import Error
 from .._diagram.spaces import R, Wire
 from .._diagram.sparse import Sparse
 from ..optimizers import Adam
 from ..schedules import Cosine
 from .estimator_rows import Rows, count, scaled, take, updated
+from .estimator_trust import best_constant, cross_validated, gains, shrink
 from .model import Model
 
 # With `epochs=None`, training takes about this many steps, within these numbers of epochs.
 _STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 4000, 10, 100
-_BLEND_EPOCHS = 30
+_BLEND_EPOCHS = 15
 # Fewer held-out rows than this would choose an epoch at random.
 _FEWEST_HELD_OUT = 10
+# Under so many rows, the default network is judged on all of them, a fold at a time.
+_TINY, _FOLDS = 400, 4
 _SMALL = 2000
 _PREDICTED_ROWS = 256
 # A sparse matrix with more columns is too wide for the blend's trees and networks.
@@ -243,8 +245,8 @@ class Estimator(BaseEstimator):
         if self.validation_fraction is not None:
             return int(rows * real_number(self.validation_fraction, "validation_fraction", below=1))
         held = 0 if self._is_blend() else min(int(share * rows), max(rows // 10, 300))
-        if self.learner is None and rows >= 5 * _FEWEST_HELD_OUT:
-            held = max(held, _FEWEST_HELD_OUT)
+        if self.learner is None and rows < _TINY:
+            return 0
         return held if held >= _FEWEST_HELD_OUT else 0
 
     def _targets(self, model: Model, rows: Rows, fresh: bool) -> tuple[Any, dict[str, Any]]:
@@ -253,7 +255,7 @@ class Estimator(BaseEstimator):
 
     def _fit(self, rows: Rows, kinds: Any, check: Rows | None, error: str, share: float) -> None:
         """Train a new model. `share` of the rows are held out, unless there are rows to `check`."""
-        rows = whole = rows.distinct()
+        rows = whole = rows.distinct().observations()
         if held := 0 if check is not None else self._held_out(len(rows.y), share):
             seed = self.random_state if isinstance(self.random_state, numbers.Integral) else 0
             rng = np.random.default_rng(whole_number(seed, "random_state"))
@@ -276,22 +278,34 @@ class Estimator(BaseEstimator):
                 *rows[:2], epochs, size, progress=False, weights=rows.weights, **options
             )
 
-        rows = ready(rows)
-        if check is None:
-            train(model, rows, epochs)
-        else:
+        def fold(inside: np.ndarray) -> tuple[Model, Rows, Rows]:
+            # A table's encoders are fitted to its targets, so they too must not see the fold.
+            rest = self._repeated(whole.take(np.flatnonzero(~inside)))
+            copy = self._start(rest, kinds, error, epochs * steps)
+            return copy, ready(rest), ready(whole.take(np.flatnonzero(inside)))
+
+        rows, evidence, total = ready(rows), None, len(whole.y)
+        if self.learner is None:
+            constant = best_constant(model, whole._replace(y=targets(whole.y)))
+        if check is not None:
             check = ready(check)
-            train(
-                model, rows, epochs, validation=check, patience=max(10, epochs // 4)
-            ).restore_best()
-        if check is not None and self.learner is None:
-            constant = _constant(model, rows)
-            trust = _trust(model, constant, check)
+            train(model, rows, epochs, validation=check, patience=max(10, epochs // 4))
+            model.restore_best()
+            evidence = (
+                None if self.learner is not None else gains(model, constant, check, len(check.y))
+            )
+        elif self.learner is None and self.validation_fraction is None and total > 1:
+            folds = [fold(np.arange(total) % _FOLDS == i) for i in range(min(_FOLDS, total))]
+            best, evidence = cross_validated(folds, train, constant, epochs)
+            train(model, rows, best)
+        else:
+            train(model, rows, epochs)
+        if evidence is not None:
             # A small table cannot spare the held-out rows, and is quick to learn again with them.
-            if held and self.validation_fraction is None and len(whole.y) < _SMALL and scaler:
+            if held and self.validation_fraction is None and total < _SMALL and scaler:
                 best = min(model.history, key=lambda record: record["validation_loss"])["epoch"]
                 model = train(Model(model.learner, model.seed), ready(self._repeated(whole)), best)
-            _shrink(model, constant, trust)
+            shrink(model, constant, evidence)
         self.__dict__.update(kept, model_=model, scaler_=scaler, n_iter_=len(model.history))
         self._names = kinds and list(kinds)
 
@@ -299,7 +313,7 @@ class Estimator(BaseEstimator):
         # Repeated rows train more quickly than weighted ones, but a bag's folds must not share any.
         count = len(rows.y)
         folded = self._is_blend() or isinstance(rows.x, dict)  # Means of categories have folds too.
-        return rows.repeated(1.1 * count if folded else max(2 * count, 100_000))
+        return rows.repeated(count if folded else max(2 * count, 100_000))
 
     def _partial_fit(self, rows: Rows, kinds: Any, error: str) -> None:
         if fresh := not self.__sklearn_is_fitted__():
@@ -328,37 +342,3 @@ class Estimator(BaseEstimator):
         padded = np.arange(-(-rows // _PREDICTED_ROWS) * _PREDICTED_ROWS).clip(max=rows - 1)
         outputs = [model.predict(take(x, block)) for block in padded.reshape(-1, _PREDICTED_ROWS)]
         return np.concatenate(outputs, dtype=np.float64)[:rows]
-
-
-def output_error(model: Model) -> Error:
-    graph = model.learner.graph
-    return graph.error_on(graph.outputs[0])
-
-
-def _constant(model: Model, rows: Rows) -> np.ndarray:
-    """The best output that ignores X."""
-    error, mean = output_error(model), np.average(rows.y, 0, rows.weights)
-    if error.probabilities(rows.y[:1]) is None:
-        return mean
-    shares = mean.clip(1e-4, 1 - 1e-4)
-    return np.log(shares / (1 - shares) if error.separable else shares)
-
-
-def _trust(model: Model, constant: np.ndarray, check: Rows) -> float:
-    """How far from the constant toward the model's outputs the held-out rows favour going."""
-    error, gaps = output_error(model), model.predict(check.x).astype(np.float64) - constant
-    weights = 1 if check.weights is None else check.weights / check.weights.mean()
-    trusts = np.linspace(0, 1, 21)
-    losses = np.array([weights * error.value(constant + t * gaps, check.y) for t in trusts])
-    best = losses.mean(axis=1).argmin()
-    # These rows also chose the epoch, so a gain within their noise is no gain.
-    gains = losses[0] - losses[best]
-    score = gains.mean() * np.sqrt(len(gains)) / (gains.std() or 1)
-    return max(float(trusts[best] * np.clip((score - 0.5) / 2, 0, 1)), 0.01)
-
-
-def _shrink(model: Model, constant: np.ndarray, trust: float) -> None:
-    key = list(model.learner.graph.owners)[-1]
-    own = model.params[key]["weights"]
-    moved = {"W": trust * own["W"], "b": trust * own["b"] + (1 - trust) * constant}
-    model.set_states({key: {"weights": moved}})

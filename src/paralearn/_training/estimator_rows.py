@@ -44,6 +44,26 @@ class Rows(NamedTuple):
         weights = np.bincount(places, self.weights).astype(np.float64)
         return self.take(first)._replace(weights=weights)
 
+    def observations(self) -> "Rows":
+        """Of distinct rows: with their repeats as rows again, if those are bound to occur.
+
+        Where the columns allow few combinations, as a passenger's sex and class do, equal rows are
+        separate observations. Holding out all of them at once would hide a combination.
+        """
+        counts = self.weights
+        if counts is None or (counts % 1).any() or not 3 * len(counts) <= counts.sum() <= 10**7:
+            return self
+        x, combinations = self.x, 1
+        if sparse.issparse(x):
+            x = x[:, np.unique(x.indices)[:64]].toarray()
+        for column in x.values() if isinstance(x, dict) else x.reshape(len(x), -1).T:
+            cells = (cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in column)
+            combinations *= len(set(map(repr, cells)))
+            if 3 * combinations > counts.sum():
+                return self
+        rows = np.repeat(np.arange(len(counts)), counts.astype(np.intp))
+        return self._replace(weights=None).take(np.random.default_rng(0).permutation(rows))
+
     def repeated(self, most: float) -> "Rows":
         """With whole weights as repeated rows, if that makes at most `most` rows."""
         weights = self.weights

@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from .._base.registry import pickled_as
 from .data import read_weights
-from .estimator_base import Estimator, output_error
+from .estimator_base import Estimator
 from .estimator_rows import Rows, count, scaled, updated
+from .estimator_trust import output_error
 from .model import Model
 
 _in_steps = available_if(lambda self: not self._is_blend())
@@ -63,7 +64,8 @@ class Classifier(ClassifierMixin, Estimator):
             is 0.01 for a classifier and 0.002 for a regressor.
         epochs, batch_size: By default, they follow the number of rows.
         validation_fraction: The share of rows held out to stop early. By default it is 10 to 15%,
-            and none for the blend or for a classifier with a learner of your own.
+            and none for the blend or for a classifier with a learner of your own. Under 400 rows,
+            the default network is cross-validated instead.
         standardize: Scale each feature of an array, and a regressor's targets, to mean 0 and
             variance 1. A sparse matrix's columns are divided by their largest size instead.
         random_state: The seed.

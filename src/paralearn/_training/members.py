@@ -1,7 +1,9 @@
 """What `bag` and `blend` share: a part that holds whole learners, and mixes their answers."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, cast
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +18,11 @@ from .._diagram.parameters import Params
 from .._diagram.spaces import R
 from .._diagram.sweep import Sweep
 from .._diagram.values import Batches
+from .._engine.native.call_table import cores, work_alone
+
+T = TypeVar("T")
+#: In the thread of a parallel blend's member, it has the `pool` that all the members share.
+_thread = threading.local()
 
 
 class Ensemble(Part):
@@ -84,6 +91,24 @@ class Ensemble(Part):
         return self.with_states(state, [parameters.fill(*own, piece) for own, piece in pieces])
 
 
+def each_member(function: Callable[..., T], parallel: bool, *arguments: Iterable[Any]) -> list[T]:
+    """`map`, with a thread for each member if `parallel`."""
+    if not parallel:
+        return list(map(function, *arguments))
+    copies = ThreadPoolExecutor(cores(), initializer=work_alone)
+    members = ThreadPoolExecutor(initializer=setattr, initargs=(_thread, "pool", copies))
+    try:
+        return list(members.map(function, *arguments))
+    finally:  # After Ctrl-C, what a thread still works out is never used.
+        for pool in members, copies:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def each_copy(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    """`map`. In a parallel blend, the copies of all the bags queue for the cores."""
+    return list((_thread.pool.map if hasattr(_thread, "pool") else map)(function, *arguments))
+
+
 def seeds(seed: int, count: int) -> list[int]:
     return [int(own) for own in np.random.default_rng(seed).integers(2**31, size=count)]
 
@@ -99,10 +124,3 @@ def input_messages(
             message = Slope(as_slope(message, values[w], wire, wire.reads(None)))
         found.append(to_host(message))
     return found
-
-
-def fields_of(data: Any, like: dict[str, Any]) -> dict[str, Any]:
-    """A mapping from a file, which must have the keys of `like`."""
-    if not isinstance(data, dict) or data.keys() != like.keys():
-        raise ValueError(f"it must have the fields {', '.join(like)}")
-    return data

@@ -31,6 +31,7 @@ from .saving import Contents
 from .shares import Shares
 from .single import learn_row, predict_row
 from .sources import Stream, input_blocks, open_source
+from .spelled import Spelling
 from .trainer import Trainer
 from .validation import Metrics, Validation
 
@@ -589,6 +590,7 @@ class Model:
         trainer, translator = self._trainer, self._translator
         translator.columns = dict(columns or {})
         translator.released = released_ends(self._learner, self.metadata)
+        translator.spelling = Spelling.of(self.metadata)
         best = None if best is None else translator.ends.split(best)[1]
         trainer.records = list(position.history)
         position = replace(position, history=())

@@ -12,7 +12,7 @@ from .._diagram.spaces import R
 from .._engine.runner import Examples, OneRow, Runner
 from ..protocol import Flank
 from . import data as reading
-from .ends import cut, keys_in
+from .ends import keys_in
 from .trainer import Trainer
 
 
@@ -56,7 +56,7 @@ class Flanks(Runner):
         ends = isinstance(last.box, Flank) and last is not first and last.outputs == graph.outputs
         self.back = cast(Flank, last.box) if ends and not last.frozen else None
         middle = range(1, len(graph.nodes) - bool(self.back))
-        self.inner = cut(graph, middle, first.outputs, last.inputs if self.back else graph.outputs)
+        self.inner = graph.cut(middle, first.outputs, last.inputs if self.back else graph.outputs)
         self.keys = keys_in(graph, middle, self.inner)
 
     @staticmethod

@@ -24,7 +24,7 @@ from .._base.arrays import (
 from .._base.caches import compiled
 from .._base.exceptions import CompositionError as CompositionError
 from .._base.initial import check_scheme, draw_weights, shapes
-from .._base.reading import fixed_array, place, real_array
+from .._base.reading import fixed_array, group_numbers, place, real_array
 from .._base.registry import saveable
 from .._base.settings import (
     Check,
@@ -116,6 +116,7 @@ __all__ = [
     "draw_weights",
     "fixed_array",
     "floats",
+    "group_numbers",
     "is_float",
     "is_traced",
     "join",

@@ -15,21 +15,18 @@ from ..protocol import (
     Array,
     Batch,
     Batches,
-    Error,
     Feedback,
     Flank,
     Learner,
     Message,
     R,
     Request,
-    Set,
-    Tree,
     Whole,
-    Wire,
     saveable,
 )
 from . import _cells as cells
 from ._targets import Answer
+from ._wires import Cells
 
 State: TypeAlias = dict[str, Any]
 _PLAIN = frozenset({float, int, bool})
@@ -38,13 +35,10 @@ _ZERO = array.array("d", [0])
 
 @saveable("space.records")
 @dataclass(frozen=True, repr=False)
-class Records(Wire):
+class Records(Cells):
     """Rows as dictionaries, with any keys."""
 
-    numeric, by_name, shape = False, True, ()
-
-    def reads(self, error: Error | None) -> Error:
-        return Set("record").reads(error)
+    by_name = True
 
     def batch(self, data: Any, dtype: Any) -> np.ndarray:
         if isinstance(data, list | np.ndarray):
@@ -61,18 +55,6 @@ class Records(Wire):
             if not hasattr(value, "items"):
                 raise ValueError(f"has {value!r:.60} at row {row}, which is not a dictionary")
         return cells.objects([dict(value.items()) for value in values])
-
-    def row(self, batch: Tree, index: int) -> Any:
-        return batch[index]
-
-    def conform(self, batch: Tree, rows: int, dtype: Any) -> Tree:
-        return batch
-
-    def flaw(self, batch: Tree, missing: bool) -> str | None:
-        return None
-
-    def sample(self, rng: np.random.Generator, rows: int, dtype: Any) -> None:
-        return None
 
     def __repr__(self) -> str:
         return "Records()"

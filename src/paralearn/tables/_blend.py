@@ -41,13 +41,14 @@ from ._numbers import Numbers
 from ._wires import Table, table_of
 
 #: How many epochs the members share their work out over.
-_EPOCHS = 30
+_EPOCHS = 15
 _FOLDS = 5
 _MOST_EXPANDED = 256
 #: A leaf holds every output, so trees are slow past this many.
 _MOST_TREE_OUTPUTS = 100
 _MEMBER = OneOf(("trees", "ramps", "waves", "linear", "text"))
-_TREES_AN_EPOCH = 30
+_TREES_AN_EPOCH = 60
+_ADAMW = Adam(decay=0.1)
 
 
 @saveable("tables.first")
@@ -109,21 +110,32 @@ class _Members:
     epochs: int
     batch_size: int
     patience: int
+    groups: Any = None
 
     @property
     def width(self) -> int:
         return sum(wire.size for wire in self.cod if wire.is_vector)
 
-    def _plan(self, steps: int, passes: int, step: float, optimizer: Any) -> tuple[Backprop, int]:
+    def _plan(
+        self, steps: int, passes: float, step: float, optimizer: Any
+    ) -> tuple[Backprop, float]:
         """A rule for at least so many steps and passes in all, and the passes in each epoch."""
         per_pass = max(self.rows / self.batch_size, 1)
-        passes = math.ceil(max(steps / per_pass, passes) / _EPOCHS)
-        total = self.epochs * math.ceil(passes * per_pass)
-        return Backprop(Cosine(step, total, total // 50), self.error, optimizer=optimizer), passes
+        each = math.ceil(max(steps, passes * per_pass) / _EPOCHS)
+        total = self.epochs * each
+        rule = Backprop(Cosine(step, total, total // 50), self.error, optimizer=optimizer)
+        return rule, each / per_pass
 
-    def _bag(self, learner: Learner, passes: int, name: str) -> Learner:
+    @property
+    def _passes(self) -> float:
+        """With more rows, a network needs fewer passes over them."""
+        return min(15, 2000 / math.sqrt(self.rows))
+
+    def _bag(self, learner: Learner, passes: float, name: str) -> Learner:
         options: dict[str, Any] = {"patience": self.patience, "batch_size": self.batch_size}
-        return learners.bag(learner, _FOLDS, passes=passes, name=name, **options)
+        return learners.bag(
+            learner, _FOLDS, passes=passes, groups=self.groups, name=name, **options
+        )
 
     def _ramps(self) -> Learner:
         count = self.numbers.shape[1]
@@ -135,31 +147,26 @@ class _Members:
         settings: dict[str, Any] = {"depth": 6, "rows": 0.8, "columns": 0.5, "penalty": 3.0}
         # More rows bear longer steps, and would otherwise need more trees.
         settings["rate"] = 0.05 if self.rows < 4_000 else 0.07 if self.rows < 30_000 else 0.1
-        trees = learners.trees(
-            self.width, self.outputs, max_trees=most, error=self.error, **settings
-        )
-        # A pass of several batches grows ten trees, which is quicker than ten passes.
-        options: dict[str, Any] = {
-            "batch_size": self.rows // 2 + 1,
-            "passes": _TREES_AN_EPOCH // 10,
-        }
+        settings["bins"] = 128 if self.rows < 30_000 else 256
+        settings |= {"per_epoch": _TREES_AN_EPOCH, "max_trees": most, "error": self.error}
+        trees = learners.trees(self.width, self.outputs, **settings)
         patience = math.ceil(self.patience / 4)  # Their loss is smooth.
-        return learners.bag(trees, _FOLDS, patience=patience, name="trees", **options)
+        return learners.bag(trees, _FOLDS, patience=patience, groups=self.groups, name="trees")
 
     def ramps(self) -> Learner:
-        front, (rule, passes) = self._ramps(), self._plan(1500, 30, 0.003, Adam(decay=0.1))
+        front, (rule, passes) = self._ramps(), self._plan(1000, self._passes, 0.005, _ADAMW)
         f = network([front.cod.size, 128, 64, self.outputs], "relu")
         return front >> self._bag(rule(f), passes, "ramp network")
 
     def waves(self) -> Learner:
         front = periodic(self.width, first=max(self.numbers.shape[1], 1))
-        rule, passes = self._plan(3000, 30, 0.003, Adam(decay=0.1))
-        f = front >> network([front.cod.size, 128, 64, self.outputs], "silu", 0.1)
+        rule, passes = self._plan(1500, self._passes, 0.01, _ADAMW)
+        f = front >> network([front.cod.size, 64, 64, self.outputs], "silu", 0.1)
         return self._bag(rule(f), passes, "wave network")
 
     def linear(self) -> Learner:
         # Plain steps from zero pass near each ridge solution, and this size is stable for any data.
-        rule, passes = self._plan(1000, 30, 0.5 / max(self.width, 10), SGD(momentum=0.9))
+        rule, passes = self._plan(1000, self._passes, 0.5 / max(self.width, 10), SGD(momentum=0.9))
         return self._bag(rule(network([self.width, self.outputs], "identity")), passes, "linear")
 
     def text(self) -> Learner:
@@ -169,7 +176,7 @@ class _Members:
         line = rule(para.dense(words, self.outputs, init="zeros", name="words"))
         if not self.width:
             return self._bag(line, passes, "text")
-        front, (rule, _) = self._ramps(), self._plan(600, 30, 0.003, Adam(decay=0.1))
+        front, (rule, _) = self._ramps(), self._plan(600, 30, 0.003, _ADAMW)
         f = rule(network([front.cod.size, 128, 64, self.outputs], "relu", 0.1))
         both = f @ line >> rule(para.add(out))
         return front @ identity(words) >> self._bag(both, passes, "text network")
@@ -182,13 +189,14 @@ def blend(
     error: ErrorLike = "quadratic",
     *,
     members: Sequence[str] | None = None,
+    groups: Any = None,
     epochs: int = _EPOCHS,
     batch_size: int | None = None,
-    patience: int = 8,
+    patience: int = 4,
 ) -> Learner:
     """The default model for a table: a blend of trees and networks, each a bag of five copies.
 
-    Train it with all the rows as one batch, as in `fit(table, y, 30, batch_size=len(table))`. Each
+    Train it with all the rows as one batch, as in `fit(table, y, 15, batch_size=len(table))`. Each
     copy takes its own steps, and stops early on the fold of rows that it does not train on.
 
     Args:
@@ -197,9 +205,10 @@ def blend(
         outputs: The number of classes, or of standardised quantities.
         error: "softmax" for classes.
         members: Any of "trees", "ramps", "waves", "linear" and "text". By default, all that apply.
-        epochs: The epochs that `fit` will be given. Each is 30 trees and at least a pass of each
-            network.
-        batch_size: The rows in a network's step. By default, 128 to 512.
+        groups: A label for each row. Rows with one label share a fold, as in `learners.bag`.
+        epochs: The epochs that `fit` will be given. Each is 60 trees, and a fifteenth of the
+            steps that a network usually needs on so many rows.
+        batch_size: The rows in a network's step. By default, 64 to 512.
         patience: The epochs with no gain after which a network stops. Trees wait a quarter as long.
 
     Returns:
@@ -224,11 +233,15 @@ def blend(
             f"the blend reads one vector, sparse text, or both; the encoder gives {cod}"
         )
     rows = table.shape[0] if hasattr(table, "tocsr") else len(next(iter(table.values())))
+    if groups is not None and len(groups) != rows:
+        raise ValueError(f"groups has {len(groups)} labels, but the table has {rows} rows")
     rows = math.ceil(rows * (_FOLDS - 1) / _FOLDS)
-    size = batch_size or (128 if rows < 20_000 else 256 if rows < 200_000 else 512)
+    size = batch_size or (64 if rows < 4_000 else 128 if rows < 200_000 else 512)
     counts = {"outputs": outputs, "epochs": epochs, "batch_size": size, "patience": patience}
     counts = {name: whole_number(count, name, 1) for name, count in counts.items()}
-    maker = _Members(cod, _leading_numbers(encoder, table), rows, error=error, **counts)
+    maker = _Members(
+        cod, _leading_numbers(encoder, table), rows, error=error, groups=groups, **counts
+    )
     possible = ["trees", "ramps", "waves", "linear"] * has[0] + ["text"] * (not has[-1])
     if members is None:
         members = [name for name in possible if name != "trees" or outputs <= _MOST_TREE_OUTPUTS]

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ..protocol import Batch, Learner, R, fixed_array, saveable, whole_number
+from ..protocol import Batch, Learner, R, fixed_array, group_numbers, saveable, whole_number
 from ._cells import places
 from ._wires import Columns, Encoder, Fixed, Table, Texts, check_kind, read
 
@@ -88,6 +88,8 @@ class Means(Encoder):
     #: By fold, category and output. The last fold is fitted to all the rows.
     means: Annotated[np.ndarray, Fixed(3)]
     keep_case: bool = False
+    #: For each training row, the number of its group.
+    groups: np.ndarray | None = None
     name = "means"
     uses_numbers = True
 
@@ -95,12 +97,14 @@ class Means(Encoder):
         folds, count, width = self.means.shape
         if folds < 2:
             raise ValueError("the means of categories need a fold, and the whole")
-        return {"keys": _keys(self.dom, self.keys, count), "cod": R(self.dom.size * width)}
+        groups = None if self.groups is None else group_numbers(self.groups)
+        keys = _keys(self.dom, self.keys, count)
+        return {"keys": keys, "cod": R(self.dom.size * width), "groups": groups}
 
     def encode(self, values: np.ndarray, batch: Batch) -> np.ndarray:
         fold: Any = -1
         if batch.training and batch.numbers is not None:
-            fold = _fold(np.asarray(batch.numbers), len(self.means) - 1)
+            fold = _fold(np.asarray(batch.numbers), len(self.means) - 1, self.groups)
         pieces, start = [], 0
         for column, keys in zip(values.T, self.keys, strict=True):
             found = places(column, keys, self.keep_case)
@@ -109,14 +113,23 @@ class Means(Encoder):
         return np.concatenate(pieces, axis=1, dtype=batch.dtype)
 
 
-def _fold(numbers: np.ndarray, folds: int) -> np.ndarray:
-    """Scrambled, because a table's rows often repeat in a short cycle."""
+def _fold(numbers: np.ndarray, folds: int, groups: np.ndarray | None) -> np.ndarray:
+    if groups is not None:
+        return groups.take(numbers, mode="wrap") % folds
+    # Scrambled, because a table's rows often repeat in a short cycle.
     mixed = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
     return (mixed >> np.uint64(33)).astype(np.intp) % folds
 
 
-def means(table: Table, y: Any, *, keep_case: bool = False, missing: Sequence[str] = ()) -> Learner:
+def means(
+    table: Table,
+    y: Any,
+    *,
+    groups: Any = None,
+    keep_case: bool = False,
+    missing: Sequence[str] = (),
+) -> Learner:
     """Replace each category by the mean target of its rows, and by how common it is.
 
     This suits columns with too many categories for an output each. A row must not see its own
@@ -126,6 +139,7 @@ def means(table: Table, y: Any, *, keep_case: bool = False, missing: Sequence[st
     Args:
         table: The training rows of the columns to encode.
         y: Their targets, of shape (rows,) or (rows, k). Give classes as columns of 0 and 1.
+        groups: A label for each row. No row then sees the target of any with the same label.
         keep_case, missing: As in `categories`.
 
     Returns:
@@ -144,7 +158,9 @@ def means(table: Table, y: Any, *, keep_case: bool = False, missing: Sequence[st
     y = fixed_array(y, "y")
     if y.ndim not in (1, 2) or len(y) != len(values):
         raise ValueError(f"y has shape {y.shape}, but the table has {len(values)} rows")
-    y, fold = y.reshape(len(y), -1), _fold(np.arange(len(y)), _FOLDS)
+    if groups is not None and len(groups := group_numbers(groups, _FOLDS)) != len(y):
+        raise ValueError(f"groups has {len(groups)} labels, but the table has {len(y)} rows")
+    y, fold = y.reshape(len(y), -1), _fold(np.arange(len(y)), _FOLDS, groups)
     keys, found = [tuple(sorted(set(column))) for column in values.T], []
     for column, own in zip(values.T, keys, strict=True):
         codes = places(column, own)
@@ -155,7 +171,7 @@ def means(table: Table, y: Any, *, keep_case: bool = False, missing: Sequence[st
         spread = stats[-1, codes].std(axis=0)
         stats[:, :, -1] -= stats[-1, codes, -1].mean()
         found.append(stats / np.where(spread > 1e-9, spread, 1))
-    return Learner.of(Means(wire, keys, np.concatenate(found, axis=1), keep_case))
+    return Learner.of(Means(wire, keys, np.concatenate(found, axis=1), keep_case, groups))
 
 
 def _means(codes: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:

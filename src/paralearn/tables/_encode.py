@@ -71,6 +71,7 @@ def encode(
     y: Any = None,
     *,
     kinds: Mapping[str, str] | None = None,
+    groups: Any = None,
     parts: Sequence[Learner] = (),
     slots: int = 1024,
     sparse: bool = False,
@@ -86,6 +87,7 @@ def encode(
         y: Their targets, as in `means`. With them, a column of over 8 categories also gets `means`,
             unless there are over 8 targets or classes.
         kinds: The kinds of some columns, where `kinds_of` would be wrong.
+        groups: As in `means`.
         parts: Encoders of your own. The columns that they read get no other.
         slots, sparse: As in `text`. Sparse text is a second wire.
         keep_case, missing, order: As in `categories` and `dates`.
@@ -121,7 +123,7 @@ def encode(
     }
     found = [
         held["number"] and numbers(held["number"], missing=missing),
-        many and means(many, y, **options),
+        many and means(many, y, groups=groups, **options),
         held["date"] and dates(held["date"], missing=missing, order=order),
         held["category"]
         and categories(held["category"], most=_MOST_BESIDE_MEANS if many else 256, **options),

@@ -20,26 +20,18 @@ from ..protocol import (
     R,
     Real,
     Request,
-    Set,
-    Tree,
-    Wire,
     saveable,
 )
 from . import _cells as cells
-from ._wires import Fixed
+from ._wires import Cells, Fixed
 
 
 @saveable("space.answer")
 @dataclass(frozen=True, repr=False)
-class Answer(Wire):
+class Answer(Cells):
     """One label or number for each row, in an array of whatever type suits them."""
 
     name: Annotated[str, Instance(str)]
-    numeric = False
-    shape = ()
-
-    def reads(self, error: Error | None) -> Error:
-        return Set("answer").reads(error)
 
     def batch(self, data: Any, dtype: Any) -> np.ndarray:
         if (table := cells.as_table(data)) is not None:
@@ -48,18 +40,6 @@ class Answer(Wire):
 
     def stack(self, values: Sequence[Any], dtype: Any) -> np.ndarray:
         return cells.objects(values)
-
-    def row(self, batch: Tree, index: int) -> Any:
-        return batch[index : index + 1].tolist()[0]
-
-    def conform(self, batch: Tree, rows: int, dtype: Any) -> Tree:
-        return batch
-
-    def flaw(self, batch: Tree, missing: bool) -> str | None:
-        return None
-
-    def sample(self, rng: np.random.Generator, rows: int, dtype: Any) -> None:
-        return None
 
     def __repr__(self) -> str:
         return f"Answer({self.name!r})"

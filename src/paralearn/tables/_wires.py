@@ -160,6 +160,27 @@ class Columns(Wire):
         return f"Columns({shown})"
 
 
+class Cells(Wire):
+    """A wire that carries one of the user's own values in each row, whatever its type."""
+
+    numeric, shape = False, ()
+
+    def reads(self, error: Error | None) -> Error:
+        return Set("cell").reads(error)
+
+    def row(self, batch: Tree, index: int) -> Any:
+        return batch[index : index + 1].tolist()[0]
+
+    def conform(self, batch: Tree, rows: int, dtype: Any) -> Tree:
+        return batch
+
+    def flaw(self, batch: Tree, missing: bool) -> str | None:
+        return None
+
+    def sample(self, rng: np.random.Generator, rows: int, dtype: Any) -> None:
+        return None
+
+
 class Encoder(Part):
     """A part with one input, which learns nothing and asks for no change. Define `encode`."""
 

@@ -19,6 +19,7 @@ from .forms import aligned
 _MOST_THREADS = 4
 # One run in this many tries the slower of sharing and not sharing again.
 _RETRY = 6
+_thread = threading.local()
 
 #: Arrays by name.
 Memory = dict[str, np.ndarray]
@@ -42,6 +43,11 @@ def threads() -> int:
     asked = os.environ.get("NUMBA_NUM_THREADS", "")
     most = min(int(asked), _MOST_THREADS) if asked.isdecimal() else _MOST_THREADS
     return max(1, min(cores(), most))
+
+
+def work_alone() -> None:
+    """From now on this thread shares no step, because it is one of a pool that fills the cores."""
+    _thread.alone = True
 
 
 class CallTable:
@@ -104,7 +110,7 @@ class CallTable:
         That depends on how far apart the cores are and how busy, so the clock decides. It can,
         because the results are the same either way.
         """
-        if not share or self.threads == 1:
+        if not share or self.threads == 1 or hasattr(_thread, "alone"):
             self._run_alone(memory, steps)
             return
         self._runs += 1

@@ -153,7 +153,8 @@ class NativeRow(OneRow):
         single, classes = graph.cod.size == 1, any(error.takes_classes for error in errors)
         self._classes = self._b.whole.size if len(errors) == 1 and classes and not single else 0
         self._scalar = self._flat and single and not classes
-        self._labels, self._no_labels = self._b.items, np.zeros(self._classes).data
+        self._labels: Any = self._b.items
+        self._no_labels = np.zeros(self._classes).data
         #: The labels that an error may refuse, as batches of one row.
         self._judged = [
             (error.label_flaw, memory[f"y{i}"][None])

@@ -55,7 +55,7 @@ class Room:
             self._wires.append(own)
         #: The value as one array, if it can be given so; and its items, which are quicker to set.
         self.whole, self.items = flat, (flat if flat.ndim == 1 else np.zeros(0, bool)).data
-        self._shape = None if flat is _NOTHING else flat.shape
+        self._shape: tuple[int, ...] | None = None if flat is _NOTHING else flat.shape
         self._slots = space.size * is_sparse(space)
         self._dtypes, self._types = (_REALS, NUMBERS) if flat.dtype == float else (_INTEGERS, WHOLE)
         self._pack = struct.Struct(f"{len(self.items)}{self.items.format}").pack_into

@@ -144,6 +144,7 @@ def image_encoder(
     name_or_folder: str | os.PathLike[str],
     *,
     step: float | None = None,
+    levels: tuple[float, float] | None = None,
     name: str = "image_encoder",
 ) -> Learner:
     """A pretrained vision model, from `Set("image")` to R(d). It needs the `pretrained` extra.
@@ -156,6 +157,8 @@ def image_encoder(
     Args:
         name_or_folder: A model's name on the Hugging Face Hub, or a folder with its files.
         step: Adam's step for fine-tuning, such as 2e-5. With None it is frozen.
+        levels: The values that stand for black and for white in images of more than 8 bits, such
+            as (0, 4095). By default they are 0 and 65,535, or 0 and 1 for small floats.
 
     Returns:
         A learner, whose `cod.size` is d.
@@ -175,7 +178,7 @@ def image_encoder(
             folder, backend="pil", **_LOCAL
         )
         files = config, processor.to_json_string().encode(), weights
-        encoder = ImageEncoder(*files, 1, "pooler", False, step, name)
+        encoder = ImageEncoder(*files, 1, "pooler", False, step, name, levels)
         sample = np.zeros((64, 64, 3), np.uint8)
         with libraries()[0].no_grad():
             pooled = getattr(network(**encoder.prepare([sample])), "pooler_output", None)

@@ -1,6 +1,8 @@
 """An encoder as a part. All that defines it is in its fields, so a model file is complete."""
 
+import hashlib
 import json
+import math
 import os
 import threading
 from collections.abc import Sequence
@@ -23,6 +25,7 @@ from ...protocol import (
     Request,
     Set,
     Whole,
+    real_number,
     saveable,
     weighted,
     whole_number,
@@ -33,6 +36,8 @@ from .network import POOLINGS, build, libraries, pool, without_code
 # A call swaps a state's weights into the network that all states share.
 _BORROWED = threading.RLock()
 _ROWS_AT_ONCE = 16
+#: The most that a frozen encoder keeps of the vectors that it has worked out.
+_KEPT_BYTES = 2**29
 _MOMENTS = "exp_avg", "exp_avg_sq"
 
 State = dict[str, Any] | None
@@ -76,6 +81,15 @@ class Encoder(Unchanging):
         """The network's arguments for some rows."""
         raise NotImplementedError
 
+    def mark(self, value: Any) -> Any:
+        """What tells a value from any other, at any time; or None if nothing cheap does."""
+        raise NotImplementedError
+
+    @cached_property
+    def _kept(self) -> dict[Any, np.ndarray]:
+        """Vectors by their values' marks. It is no part of a state or of a file."""
+        return {}
+
     @cached_property
     def _network(self) -> Any:
         return build(json.loads(self.config), safetensors.numpy.load(self.weights), self.half)
@@ -103,15 +117,20 @@ class Encoder(Unchanging):
         firsts = np.full(len(values), -1)
         for i, value in enumerate(values):
             if not _missing(value):
-                firsts[i] = places.setdefault(
-                    value if isinstance(value, str | os.PathLike) else i, i
-                )
-        order = sorted(places.values(), key=lambda i: isinstance(values[i], str) and len(values[i]))
+                firsts[i] = places.setdefault(self.mark(value) or i, i)
         found = torch.zeros(len(values) + 1, self.size, dtype=torch.float32)  # Row -1 stays 0.
+        kept = self._kept if self.stateless else {}
+        for mark in [mark for mark in places if mark in kept]:
+            found.numpy()[places.pop(mark)] = kept[mark]
+        order = sorted(places.values(), key=lambda i: isinstance(values[i], str) and len(values[i]))
         with torch.set_grad_enabled(learning):
             for start in range(0, len(order), _ROWS_AT_ONCE):
                 rows = order[start : start + _ROWS_AT_ONCE]
                 found[rows] = self.features(list(values[rows]), tensors)
+            if self.stateless:
+                room = max(_KEPT_BYTES // (4 * self.size + 300) - len(kept), 0)
+                new = [(mark, i) for mark, i in places.items() if not isinstance(mark, int)][:room]
+                kept.update((mark, found.numpy()[i].copy()) for mark, i in new)
             return found[firsts], tensors
 
     def implement(self, state: State, inputs: Batches, batch: Batch) -> Batches:
@@ -181,6 +200,10 @@ class Encoder(Unchanging):
 class TextEncoder(Encoder):
     wire, half = "text", "text_model"
 
+    def mark(self, value: Any) -> Any:
+        text = isinstance(value, str) and value.encode(errors="surrogatepass")
+        return hashlib.blake2b(text, digest_size=16).digest() if text else None
+
     @cached_property
     def _tokenizer(self) -> Any:
         import tokenizers
@@ -204,7 +227,24 @@ class TextEncoder(Encoder):
 @saveable("learners.image_encoder")
 @dataclass(frozen=True)
 class ImageEncoder(Encoder):
+    #: The values that stand for black and for white in images of more than 8 bits.
+    levels: tuple[float, float] | None = None
     wire, half = "image", "vision_model"
+
+    def derive(self) -> dict[str, Any]:
+        if self.levels is None:
+            return super().derive()
+        levels = tuple(real_number(level, "a level", -math.inf) for level in self.levels)
+        if len(levels) != 2 or levels[0] > levels[1]:
+            raise ValueError(f"levels are the values of black and then of white; got {levels}")
+        return super().derive() | {"levels": levels}
+
+    def mark(self, value: Any) -> Any:
+        try:
+            file = os.stat(os.fspath(value))
+        except (OSError, TypeError, ValueError):  # It is no path, or `prepare` says what is wrong.
+            return None
+        return os.path.abspath(value), file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
 
     @cached_property
     def _processor(self) -> Any:
@@ -215,9 +255,10 @@ class ImageEncoder(Encoder):
         return getattr(libraries()[1], f"{name}Pil").from_dict(settings)
 
     def prepare(self, values: Sequence[Any]) -> dict[str, Any]:
-        from .pictures import picture
+        from .._pictures import picture
 
         # One at a time, so that only one photograph is ever in memory at its full size.
         options = {"return_tensors": "pt", "input_data_format": "channels_last"}
-        pixels = [self._processor(np.array(picture(v)), **options)["pixel_values"] for v in values]
+        pictures = (picture(value, self.levels) for value in values)
+        pixels = [self._processor(each, **options)["pixel_values"] for each in pictures]
         return {"pixel_values": libraries()[0].cat(pixels).float()}

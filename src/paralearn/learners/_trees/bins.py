@@ -57,8 +57,7 @@ class Bins:
         """
         from . import splits
 
-        n = self.x.shape[1]
-        count = min(n, max(FEWEST_COLUMNS, round(columns * n)))
+        n, count = self.x.shape[1], self.choices(columns)
         if stats.shape[1] == 2 and len(rows) * count >= _MUCH_WORK:
             from . import xgb
 
@@ -70,6 +69,20 @@ class Bins:
             sample = rows.astype(np.uint32), rng.random((2**depth, count))
             column, cut, missing = splits.grow(self.codes, self.sizes, stats, *sample, penalty)
         return column, self.edges[column, cut], missing
+
+    def choices(self, columns: float) -> int:
+        """How many columns a split may choose from."""
+        n = self.x.shape[1]
+        return min(n, max(FEWEST_COLUMNS, round(columns * n)))
+
+    @functools.cached_property
+    def entries(self) -> Any:
+        """The rows as `runs.grow` takes them, or None if a value is missing."""
+        from . import runs, splits
+
+        return (
+            None if (self.codes == splits.MISSING).any() else runs.entries(self.codes, self.sizes)
+        )
 
     @functools.cached_property
     def _matrix(self) -> Any:

@@ -20,6 +20,10 @@ from .kept import Kept
 _JUDGING_ROWS = 256
 _MOST_HALVINGS = 40
 _MOST_NEWTON_STEPS = 12
+# On logits, trees share one model of the error until their rates add up to this.
+_RATE_OF_A_RUN = 0.3
+# A run keeps a few histograms of all the columns, which must stay in the processor's cache.
+_MOST_HISTOGRAM_NUMBERS = 2**18
 QUADRATIC = Quadratic()
 
 
@@ -191,6 +195,52 @@ def boost(
         leaves = np.round(leaves / quantum) * quantum
     tree = forest_of(*fields(tree)[:3], leaves[None])
     return tree if forest is None else appended(forest, tree), outputs + steps.take(found, 0)
+
+
+def run_length(bins: Bins, targets: Targets, plan: Plan) -> float:
+    """How many trees `boost_run` may grow at once. It is 0 where it does not apply."""
+    small = 2 * targets.wanted.shape[1] * bins.sizes.sum() <= _MOST_HISTOGRAM_NUMBERS
+    if type(targets) is not Targets or not small or bins.entries is None:
+        return 0
+    if targets.error == QUADRATIC:
+        return np.inf
+    return int(_RATE_OF_A_RUN / plan.rate + 1e-9) * _on_logits(targets.error)
+
+
+def boost_run(
+    forest: np.ndarray | None,
+    outputs: np.ndarray,
+    bins: Bins,
+    targets: Targets,
+    plan: Plan,
+    seeds: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `boost`, under the cap, with a tree for each seed. The error is measured just once."""
+    from . import runs
+
+    m = outputs.shape[1]
+    base = np.zeros(m)
+    if forest is None:
+        base = targets.best_constant(outputs)
+        outputs = np.tile(base, (len(outputs), 1))
+    stats = targets.stats(outputs)
+    # Under a softmax of two classes, one output mirrors the other.
+    mirrored = m == 2 and targets.error.takes_classes and np.allclose(targets.wanted.T.sum(0), 1)
+    # A logit's curvature changes by at most e times along a run.
+    longest = np.inf if targets.error == QUADRATIC else 1 / run_length(bins, targets, plan)
+    settings = plan.depth, bins.choices(plan.columns), float(plan.rows), float(plan.penalty)
+    stats = np.ascontiguousarray(stats[:, ::2] if mirrored else stats)
+    column, cut, leaves, moved = runs.grow(
+        bins.entries, stats, seeds, *settings, float(plan.rate), longest
+    )
+    if mirrored:
+        leaves, moved = leaves * [1, -1], moved * [1, -1]
+    leaves[0] += base
+    if not np.isfinite(leaves).all():
+        raise FloatingPointError("its new leaves are not finite")
+    # No row was missing, so one that is goes the way of the column's commonest value.
+    trees = forest_of(column, bins.edges[column, cut], bins.entries.usual[column] >= cut, leaves)
+    return trees if forest is None else appended(forest, trees), outputs + moved
 
 
 def _without_weakest(

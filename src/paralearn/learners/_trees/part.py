@@ -25,7 +25,7 @@ from ...protocol import (
 )
 from .._support import Unchanging, read_array, read_fields, sealed
 from . import kept, waiting
-from .boosting import QUADRATIC, Plan, boost
+from .boosting import QUADRATIC, Plan, boost, boost_run, run_length
 from .forest import FIELDS, fields, kernels, random_tree, read_forest, total
 from .margins import Margins, mostly_fitted
 
@@ -62,12 +62,15 @@ class Trees(Unchanging):
     name: str = "trees"
     rows: Annotated[float, Positive(1, what="trees' rows")] = 1.0
     bins: Annotated[int, Whole(2, 256, what="trees' bins")] = 256
+    per_epoch: Annotated[int | None, Whole(1, what="trees' per_epoch")] = None
     accepts_missing = True
     uses_weights = True
     uses_numbers = True
     learns_by = "boosting"
 
     def derive(self) -> dict[str, Any]:
+        if self.every and self.per_epoch:
+            raise ValueError("trees take either every or per_epoch, not both")
         return {"dom": R(self.n), "cod": R(self.m), "error": self.reads}
 
     def init(self, seed: int) -> State:
@@ -113,7 +116,7 @@ class Trees(Unchanging):
             state.update(waiting=waiting.nothing(self.n, self.m), spare_rows=left)
         state["batches"] += 1
         most = waiting.MOST_BYTES // (4 * self.n + 16 * self.m + 16)
-        if state["passes"]:
+        if self._repeating(state):
             due = min(size or most, most)
         else:
             due = min(self.every or max(self._patience(state), size // TREES_AN_EPOCH), most)
@@ -122,7 +125,11 @@ class Trees(Unchanging):
         state["waiting"] = new
         if len(new["x"]) < due:
             return state
-        return self._after_pass(state) if state["passes"] else self._grow(state, 1)
+        return self._after_pass(state) if self._repeating(state) else self._grow(state, 1)
+
+    def _repeating(self, state: State) -> bool:
+        """Whether trees wait for a whole pass over the data."""
+        return bool(state["passes"] or (self.per_epoch and state["data"] is not None))
 
     def _patience(self, state: State) -> int:
         return min(FIRST_ROWS + MORE_ROWS * state["rounds"], MOST_ROWS)
@@ -131,7 +138,7 @@ class Trees(Unchanging):
         if state["data"] is None:
             return state
         count = len(state["waiting"]["x"])
-        if state["passes"] and count:
+        if self._repeating(state) and count:
             state = self._after_pass(state)
         elif self.every is None and count >= self._patience(state):
             state = self._grow(state, 1)
@@ -140,7 +147,8 @@ class Trees(Unchanging):
     def _after_pass(self, state: State) -> State:
         """Grow all the trees that a repeated pass over the data has earned."""
         if self.every is None:
-            return self._grow(state, TREES_AN_EPOCH if state["batches"] > 1 else 1)
+            usual = TREES_AN_EPOCH if state["batches"] > 1 else 1
+            return self._grow(state, self.per_epoch or usual)
         count, spare = divmod(state["spare_rows"] + len(state["waiting"]["x"]), self.every)
         return self._grow({**state, "spare_rows": spare}, min(count, state["batches"]))
 
@@ -160,10 +168,16 @@ class Trees(Unchanging):
             state["level"] = level
         bins = kept.binned(forest, x, order, targets.weights, self.bins)
         plan = Plan(*(getattr(self, setting) for setting in Plan._fields))
-        for number in range(rounds, rounds + count):
+        number, most = rounds, run_length(bins, targets, plan) if self.per_epoch else 0
+        while (left := rounds + count - number) > 0:
             rng = np.random.default_rng([state["seed"], number])
             # The random tree that it starts with makes way for the first real one.
-            forest, outputs = boost(forest if number else None, outputs, bins, targets, plan, rng)
+            so_far = forest if number else None, outputs, bins, targets, plan
+            if run := int(min(left, most, self.max_trees - len(forest) * bool(number))):
+                forest, outputs = boost_run(*so_far, rng.integers(2**63, size=run))
+            else:
+                forest, outputs = boost(*so_far, rng)
+            number += run or 1
         kept.keep_bins(forest, bins)
         spread = sealed(np.where(bins.spread > 0, bins.spread, state["spread"]))
         return {**state, "forest": forest, "spread": spread, "rounds": rounds + count}
@@ -216,6 +230,7 @@ def trees(
     depth: int = Trees.depth,
     rate: float = Trees.rate,
     every: int | None = None,
+    per_epoch: int | None = None,
     max_trees: int = Trees.max_trees,
     rows: float = Trees.rows,
     columns: float = Trees.columns,
@@ -236,6 +251,8 @@ def trees(
         every: Rows per tree, with at most one tree a batch. By default an epoch of `fit` gives
             ten trees, or one if it is a single batch. On new rows, as in a stream, the first tree
             waits for 32, and each later one for 16 more, up to 4,096.
+        per_epoch: In place of `every`, fit this many trees to all the rows after each epoch of
+            `fit`. It is the quickest way to grow many trees at a low rate.
         max_trees: The cap. From then on, each new tree absorbs the one that varies least.
         rows: The fraction of the rows that each tree is fitted to.
         columns: The fraction of the columns that each split may choose from, but at least four.
@@ -259,4 +276,4 @@ def trees(
         array([1, 0])
     """
     settings = depth, rate, every, max_trees, columns, penalty, sigma
-    return Learner.of(Trees(n, m, *settings, as_error(error), name, rows, bins))
+    return Learner.of(Trees(n, m, *settings, as_error(error), name, rows, bins, per_epoch))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ...datasets import read_idx
+from ..datasets import read_idx
 from . import limits
 from .labels import Labels
 from .options import Roles

@@ -1,6 +1,6 @@
 """What the readers deliver: typed data, and what must be saved to read the same way again."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -23,7 +23,8 @@ class ColumnReading(Record):
     unit: str = ""
     #: The categories that training saw.
     known: list[str] = Field(default_factory=list)
-    #: The least and greatest training values, with dates in days since 1970.
+    #: The least and greatest training values, with dates in days since 1970. For images of more
+    #: than 8 bits, those of black and of white.
     span: tuple[float, float] | None = None
     #: A vector's length.
     width: NonNegativeInt = 0
@@ -50,11 +51,6 @@ class ImageReading(Record):
     shape: tuple[PositiveInt, ...] = Field(min_length=1)
     #: The values that stand for black and for white in images of more than 8 bits.
     levels: tuple[float, float] | None = None
-
-    def scaled(self, images: np.ndarray) -> np.ndarray:
-        """From such an image's own values to 0 to 255, unrounded."""
-        low, high = self.levels or (0, 255)
-        return ((images - low) * (255 / (high - low or 1))).clip(0, 255)
 
 
 @dataclass(frozen=True)
@@ -87,26 +83,10 @@ class ImageData:
     source: str
     #: The rows that the folder sets apart for validation.
     validation: np.ndarray | None = None
-    #: The rows of more than 8 bits, which hold their own values until they are `fitted`.
+    #: The rows of more than 8 bits, which hold their own values until they are `on_one_scale`.
     deep: np.ndarray | None = None
     #: Each image's file, if it has one of its own.
     files: tuple[Path, ...] = ()
-
-    def fitted(self, train: np.ndarray) -> "ImageData":
-        """The images on the scale that these training rows give."""
-        if self.deep is None or not len(self.deep):
-            return self
-        rows = rows if len(rows := np.intersect1d(train, self.deep)) else self.deep
-        sample = self.images[rows[:: 1 + len(rows) * self.images[0].size // 2**23]]
-        least, low, high, most = np.quantile(sample, [0, 0.01, 0.99, 1]).tolist()
-        if high > low:  # A few dead or hot pixels would squeeze all the others together.
-            least, most = max(least, 2 * low - high), min(most, 2 * high - low)
-        reading = ImageReading(shape=self.reading.shape, levels=(least, most))
-        images = self.images.copy()
-        for row in self.deep:
-            images[row] = reading.scaled(images[row])
-        self.notes.append(f"Took {least:g} as black and {most:g} as white, in images past 8 bits.")
-        return replace(self, images=images, reading=reading, deep=None)
 
 
 def typed(kind: str, values: np.ndarray) -> pl.Series:

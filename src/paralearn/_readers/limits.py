@@ -9,7 +9,6 @@ LINE_CHARACTERS = 2**24
 WORKBOOK_BYTES = 2**31
 CATEGORIES = 50_000
 CLASSES = 5_000
-IMAGE_PIXELS = 150_000_000
 IMAGE_SIDE = 1_024
 #: Of all the encoded rows together, which training holds in memory as float32.
 NUMBERS = 2**30

@@ -3,15 +3,16 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from ..learners import _pictures as pictures
 from . import limits
 from .labels import Labels
 from .options import Roles
-from .pixels import FORMATS, read_image
 from .text import Refusal, counted, encodable, label_key, listed, words
 from .typed import ImageData, ImageReading
 
@@ -19,6 +20,42 @@ _SPLIT = re.compile(
     r"\b(?:(?P<train>train(?:ing|val)?|(?:fold|split|part)(?= ?\d))|(?P<test>test(?:ing)?|holdout)"
     r"|(?P<validation>val(?:id(?:ation|ate)?)?|dev|eval(?:uation)?)) ?(?:set|data|images)? ?\d*\b"
 )
+#: So many of a column's files, at this shape, set its levels.
+_SAMPLE_FILES, _SAMPLE_SHAPE = 256, (100, 100, 3)
+
+
+def read_image(path: Path, shape: Sequence[int], deep: bool = False) -> np.ndarray | None:
+    try:
+        return pictures.read_image(path, shape, deep)
+    except ValueError as error:
+        raise Refusal(str(error)) from None
+
+
+def _levels(sample: np.ndarray, notes: list[str]) -> pictures.Levels:
+    black, white = pictures.levels_of(sample)
+    notes.append(f"Took {black:g} as black and {white:g} as white, in images past 8 bits.")
+    return black, white
+
+
+def column_levels(paths: Sequence[str], notes: list[str]) -> pictures.Levels | None:
+    """Black and white for the images of more than 8 bits among these files, if there are any."""
+    some = paths[:: 1 + len(paths) // _SAMPLE_FILES]
+    images = (read_image(Path(path), _SAMPLE_SHAPE, deep=True) for path in some)
+    deep = [image for image in images if image is not None and image.dtype != np.uint8]
+    return _levels(np.stack(deep), notes) if deep else None
+
+
+def on_one_scale(data: ImageData, train: np.ndarray) -> ImageData:
+    """The images on the scale that these training rows give."""
+    if data.deep is None or not len(data.deep):
+        return data
+    rows = rows if len(rows := np.intersect1d(train, data.deep)) else data.deep
+    sample = data.images[rows[:: 1 + len(rows) * data.images[0].size // 2**23]]
+    levels, images = _levels(sample, data.notes), data.images.copy()
+    for row in data.deep:
+        images[row] = pictures.scaled(images[row], levels)
+    reading = ImageReading(shape=data.reading.shape, levels=levels)
+    return replace(data, images=images, reading=reading, deep=None)
 
 
 def _hidden(name: str) -> bool:
@@ -96,7 +133,9 @@ def training_images(root: Path, roles: Roles) -> ImageData:
         places.append(folder)
         deep.append(image.dtype != np.uint8)
     if not places:
-        raise Refusal(f"{root} has no images in its subfolders, in any of {', '.join(FORMATS)}")
+        raise Refusal(
+            f"{root} has no images in its subfolders, in any of {', '.join(pictures.FORMATS)}"
+        )
     count = counted(len(places), "image")
     notes = [f"Read {count}, resized to {roles.size} x {roles.size} in RGB."]
     notes += _stray_notes(strays, root)
@@ -133,8 +172,9 @@ class ImageRows:
         self.notes: list[str] = []
 
     def _read(self, path: Path) -> np.ndarray | None:
-        image = read_image(path, self._inputs.shape, deep=self._inputs.levels is not None)
-        return image if image is None or image.dtype == np.uint8 else self._inputs.scaled(image)
+        image = read_image(path, self._inputs.shape, deep=bool(levels := self._inputs.levels))
+        deep = image is not None and image.dtype != np.uint8
+        return pictures.scaled(image, levels) if image is not None and levels and deep else image
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
         path, shape = self._path, self._inputs.shape
