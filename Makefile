@@ -18,7 +18,7 @@ test: lint
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --strict
 
-SCRIPTS := tables streams trees decisions black_boxes graphs slots starts
+SCRIPTS := tables pretrained estimators streams trees decisions black_boxes graphs slots starts
 
 # ONLY names some of SCRIPTS, or of the benchmarks in run.py.
 bench: $(VENV)/.bench

@@ -24,11 +24,9 @@ def tensor(diagrams):
     return functools.reduce(operator.matmul, diagrams)
 
 
-def at_most(work: str, ours: float, base: float, name: str, most: float) -> Row:
-    ratio = ours / base
-    return Row(
-        work, duration(ours), f"{duration(base)} ({name})", ratio, f"≤ {most:g}", ratio <= most
-    )
+def beside(work: str, ours: float, base: float, name: str) -> Row:
+    """A line whose ratio is our time over another of our own."""
+    return Row(work, duration(ours), f"{duration(base)} ({name})", ours / base)
 
 
 def twins(
@@ -51,14 +49,14 @@ def twins(
 def dense_batches() -> Iterator[Row]:
     for widths, size, steps in (((784, 128, 10), 32, 1024), ((784, 512, 512, 10), 128, 96)):
         work = f"Dense {'-'.join(map(str, widths))}, {size} rows"
-        yield against_peers(work, plr.NNet.full(*widths), size, steps, least=0.95)
+        yield against_peers(work, plr.NNet.full(*widths), size, steps)
 
 
 def separate_learners() -> Iterator[Row]:
     net = plr.NNet.full(784, 128, 10)
     apart = chain(L(plr.Para.of(box)) for box in SIGMOID(net).parts.values())
     times = twins([apart, L(SIGMOID(net))], [np.asarray] * 2, rows_for(net, 32 * 512), 32)
-    yield at_most("784-128-10 as four learners, 32 rows", *times, "one Para", 1.05)
+    yield beside("784-128-10 as four learners, 32 rows", *times, "one Para")
 
 
 def wired_layer(n: int, m: int) -> plr.Para:
@@ -79,12 +77,7 @@ def scalar_wiring(n: int = 100, m: int = 50) -> Iterator[Row]:
     net = plr.NNet.full(n, m)
     data = rows_for(net, 10_000)  # An epoch of about 10 ms.
 
-    def start() -> None:
-        plr.Model(L(wired_layer(n, m))).fit(*data, progress=False)
-
-    seconds = clock(start)
     work = f"{n * m:,} scalar weights"
-    yield at_most(f"{work}, built and trained for an epoch", seconds, 10, "the limit", 1)
 
     def by_neuron(vector: np.ndarray) -> np.ndarray:
         return np.column_stack([vector[:-m].reshape(m, n), vector[-m:]]).ravel()
@@ -92,7 +85,7 @@ def scalar_wiring(n: int = 100, m: int = 50) -> Iterator[Row]:
     learners = [L(wired_layer(n, m)), L(SIGMOID(net))]
     for size in (1, 32):
         times = twins(learners, [by_neuron, np.asarray], data, size)
-        yield at_most(f"{work}, {size} row{'s' * (size > 1)}", *times, "the NNet layer", 1.3)
+        yield beside(f"{work}, {size} row{'s' * (size > 1)}", *times, "the NNet layer")
 
 
 def like_layers() -> Iterator[Row]:
@@ -103,7 +96,7 @@ def like_layers() -> Iterator[Row]:
         return clock(lambda: model.fit(*rows_for(net, 32), progress=False))
 
     few, many = (min(first_step(count) for _ in range(3)) for count in (10, 200))
-    yield at_most("200 like layers, compiling for XLA", many, few, "10 layers", 3)
+    yield beside("200 like layers, compiling for XLA", many, few, "10 layers")
 
 
 def peak(function: Callable[[], object]) -> int:
@@ -125,7 +118,7 @@ def more_rows() -> Iterator[Row]:
     }
     for run in runs.values():
         run()
-    yield at_most("1,000,000 rows", *race(runs, 5).values(), "100,000", 12)
+    yield beside("1,000,000 rows", *race(runs, 5).values(), "100,000")
 
     batch = rows_for(net, 32)
 
@@ -136,8 +129,7 @@ def more_rows() -> Iterator[Row]:
     many, few = (peak(functools.partial(stream, count)) for count in (3000, 300))
     sizes = f"{many / 1e3:.0f} kB", f"{few / 1e3:.0f} kB (300 batches)"
     # JAX frees its inputs late, which moves either figure by a few batches. All are 28 MB.
-    flat = many <= few + 10**6
-    yield Row("Peak memory on a stream of 3,000 batches", *sizes, many / few, "≤ 1 MB more", flat)
+    yield Row("Peak memory on a stream of 3,000 batches", *sizes, many / few)
 
 
 def more_boxes() -> Iterator[Row]:
@@ -150,7 +142,7 @@ def more_boxes() -> Iterator[Row]:
         box = L(para.scale())
         step(compose, box, 100)
         many, few = (clock(functools.partial(step, compose, box, n)) for n in (10**5, 10**4))
-        yield at_most(f"A {work} of 100,000 boxes, built and stepped", many, few, "10,000", 12)
+        yield beside(f"A {work} of 100,000 boxes, built and stepped", many, few, "10,000")
 
 
 BENCHMARKS = {

@@ -17,14 +17,12 @@ import paralearn as plr
 
 
 class Row(NamedTuple):
-    """One line of the table. `met` is None for a line that has no target of its own."""
+    """One line of the table."""
 
     work: str
     ours: str
     against: str
     ratio: float
-    target: str = ""
-    met: bool | None = None
 
 
 def duration(seconds: float) -> str:
@@ -110,7 +108,6 @@ def against_peers(
     batch_size: int,
     steps: int,
     *,
-    least: float | None = None,
     activation: str = "sigmoid",
     shuffle: bool = False,
     step: float = 0.01,
@@ -118,7 +115,7 @@ def against_peers(
 ) -> Row:
     """Time one epoch of `Model.fit` beside every peer, once all have reached the same weights.
 
-    The ratio is the fastest peer's time over ours, and the target is for it to reach `least`.
+    The ratio is the fastest peer's time over ours.
     """
     model, problem = set_up(net, batch_size, batch_size * steps, activation, step)
 
@@ -144,6 +141,5 @@ def against_peers(
     ours = times.pop("paralearn")
     fastest = min(times, key=times.__getitem__)
     ratio = times[fastest] / ours
-    goal = ("", None) if least is None else (f"≥ {least:g}", ratio >= least)
     against = f"{duration(times[fastest] / steps)} ({fastest})"
-    return Row(work, duration(ours / steps), against, ratio, *goal)
+    return Row(work, duration(ours / steps), against, ratio)

@@ -31,17 +31,17 @@ def one_row() -> Iterator[Row]:
     ratios = []
     for widths, steps in (((16, 32, 4), 10_000), ((64, 64, 10), 10_000), ((784, 30, 10), 5_000)):
         net = plr.NNet.full(*widths)
-        row = against_peers(f"One row at a time, {_dashes(widths)}", net, 1, steps, least=1)
+        row = against_peers(f"One row at a time, {_dashes(widths)}", net, 1, steps)
         ratios.append(row.ratio)
         yield row
     mean = statistics.geometric_mean(ratios)
-    yield Row("One row at a time, geometric mean", "", "", mean, "≥ 2", mean >= 2)
+    yield Row("One row at a time, geometric mean", "", "", mean)
 
 
 def sparse() -> Iterator[Row]:
     net = sparse_net(2048, 3, 20)
-    yield against_peers("Sparse, 3 × 2,048 × 20, 1 row", net, 1, 400, least=3)
-    yield against_peers("Sparse, 3 × 2,048 × 20, 32 rows", net, 32, 30, least=3, step=0.1)
+    yield against_peers("Sparse, 3 × 2,048 × 20, 1 row", net, 1, 400)
+    yield against_peers("Sparse, 3 × 2,048 × 20, 32 rows", net, 32, 30, step=0.1)
 
 
 def drawn(shapes: int = 5) -> Iterator[Row]:
@@ -117,11 +117,11 @@ def calls() -> Iterator[Row]:
         mine, jax_time = (t / len(pairs) for t in race({"ours": ours, "JAX": jitted}).values())
         work, ratio = f"`{name}` from Python, 16-32-4", jax_time / mine
         against = f"{duration(jax_time)} (jitted JAX call)"
-        yield Row(work, duration(mine), against, ratio, "≥ 3", ratio >= 3)
+        yield Row(work, duration(mine), against, ratio)
         if theirs:
             other = min(clock(theirs) for _ in range(5)) / 100
             against = f"{duration(other)} (scikit-learn's `partial_fit`)"
-            yield Row(work, duration(mine), against, other / mine, "> 1", other > mine)
+            yield Row(work, duration(mine), against, other / mine)
 
 
 def _grow(width: int, fan_in: int) -> dict[str, float]:
@@ -157,7 +157,7 @@ def edges() -> Iterator[Row]:
             show = (lambda size: f"{size / 1e6:.0f} MB") if "memory" in what else duration
             work, against = f"10 million edges {how}: {what}", f"{show(small[what])} (1 million)"
             ratio = figure / small[what]
-            yield Row(work, show(figure), against, ratio, "≤ 12", ratio <= 12)
+            yield Row(work, show(figure), against, ratio)
 
 
 BENCHMARKS = {

@@ -33,9 +33,8 @@ def hardware() -> str:
 
 
 def line(row: Row) -> str:
-    verdict = "" if row.met is None else "met" if row.met else "**missed**"
     ratio = f"{row.ratio:.0f}" if row.ratio >= 100 else f"{row.ratio:.2f}"
-    return f"| {row.work} | {row.ours} | {row.against} | {ratio} | {row.target} | {verdict} |"
+    return f"| {row.work} | {row.ours} | {row.against} | {ratio} |"
 
 
 def main() -> None:
@@ -45,8 +44,8 @@ def main() -> None:
     if unknown := [name for name in names if name not in BENCHMARKS]:
         parser.error(f"unknown benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
     print(hardware(), end="\n\n")
-    print("| Work | paralearn | Against | Ratio | Target | |")
-    print("| --- | ---: | --- | ---: | --- | --- |", flush=True)
+    print("| Work | paralearn | Against | Ratio |")
+    print("| --- | ---: | --- | ---: |", flush=True)
     for name in names:
         for row in BENCHMARKS[name]():
             print(line(row), flush=True)

@@ -92,7 +92,7 @@ def main():
     for name, (accuracy, seconds) in results.items():
         print(f"{name:22} test accuracy {accuracy:.2%} in {seconds:.1f} s")
     (accuracy, ours), (_, theirs) = results.values()
-    print(f"time ratio {ours / theirs:.2f} (target: at most 1.25, with at least 89.5%)")
+    print(f"time ratio {ours / theirs:.2f}")
     sys.exit(int(accuracy < 0.895 or ours > 1.25 * theirs))
 
 
