@@ -80,6 +80,11 @@ class Index(Wire):
 
     def flaw(self, batch: Array, missing: bool) -> str | None:
         batch = np.asarray(batch)
+        if (
+            batch.dtype.kind in "iu"
+            and 0 <= batch.min(initial=0) <= batch.max(initial=0) < self.count
+        ):
+            return None  # Without the copies below, which take longer than learning the rows.
         good = (batch >= 0) & (batch < self.count) & (batch == np.floor(batch.astype(float)))
         if good.all():
             return None
@@ -95,7 +100,7 @@ class Index(Wire):
                 raise ValueError(f"holds {array.dtype} values, but {self} needs integers")
         elif flaw := self.flaw(array, False):  # Before the cast, which would round or wrap.
             raise ValueError(f"has {flaw}")
-        return array.astype(np.int32)
+        return array if array.dtype == np.int32 else array.astype(np.int32)
 
     def sample(self, rng: np.random.Generator, rows: int, dtype: Any) -> Array:
         return rng.integers(self.count, size=(rows, *self.shape), dtype=np.int32)
