@@ -80,10 +80,8 @@ class Index(Wire):
 
     def flaw(self, batch: Array, missing: bool) -> str | None:
         batch = np.asarray(batch)
-        if (
-            batch.dtype.kind in "iu"
-            and 0 <= batch.min(initial=0) <= batch.max(initial=0) < self.count
-        ):
+        whole = batch.dtype.kind in "iu" and batch.size > 0
+        if whole and batch.min() >= 0 and batch.max() < self.count:
             return None  # Without the copies below, which take longer than learning the rows.
         good = (batch >= 0) & (batch < self.count) & (batch == np.floor(batch.astype(float)))
         if good.all():
