@@ -17,8 +17,9 @@ from .compiler import Ref, address_of, flatten
 from .forms import aligned
 
 _MOST_THREADS = 4
-# One run in this many tries the slower of sharing and not sharing again.
-_RETRY = 6
+# One run in so many tries the other way, by whether sharing is the quicker. A wrong try at
+# sharing costs little, because the first thread takes any task that is left waiting.
+_RETRY = {True: 24, False: 4}
 _thread = threading.local()
 
 #: Arrays by name.
@@ -114,10 +115,13 @@ class CallTable:
             self._run_alone(memory, steps)
             return
         self._runs += 1
-        shared = (self._paces[True] <= self._paces[False]) != (self._runs % _RETRY == 0)
+        pays = self._paces[True] <= self._paces[False]
+        shared = pays != (self._runs % _RETRY[pays] == 0)
         driver.together(), driver.alone(True)
         start = time.perf_counter()
         (self._run_together if shared else self._run_alone)(memory, steps)
+        if self._runs == 1:  # Its time went on touching fresh memory.
+            return
         # A busy moment only ever slows a run, so one slow run counts for little.
         pace = (time.perf_counter() - start) / steps
         self._paces[shared] = min(pace, 1.25 * self._paces[shared] or pace)

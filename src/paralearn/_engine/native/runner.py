@@ -79,6 +79,8 @@ class Native(Runner):
         if not (np.isfinite(losses).all() and np.isfinite(new.memory).all()):
             raise Diverged
         new.taken[0] += steps
+        # An epoch takes turns between two tables, for its whole batches and for its last.
+        spare = dict(list(new.spare.items())[-1:]) | spare
         return replace(new, spare=spare), losses.reshape(steps, batch_size).sum(axis=1)
 
     def numbers(self, state: State, steps: int) -> Memory:

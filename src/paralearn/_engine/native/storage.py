@@ -30,7 +30,7 @@ class State:
     fixed: Memory
     #: In one cell, the steps taken since.
     taken: np.ndarray
-    #: The scratch memory of the last table to run, because new pages cost as much as a step.
+    #: The scratch memory of the last tables to run, because new pages cost as much as a step.
     spare: dict[Any, np.ndarray]
 
     def count(self, key: str) -> int:
