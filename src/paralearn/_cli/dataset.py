@@ -129,6 +129,7 @@ def _pictures(path: Path, data: ImageData, roles: Roles, recipe: Recipe) -> Data
     target = _classes("class", data.target, rows, data.notes)
     data = on_one_scale(data, rows.train)
     if recipe.image_encoder:
+        data.notes[0] = f"Read {counted(len(y), 'image')}, which the encoder resizes for itself."
         x, pixels = pl.DataFrame({IMAGE: [str(file.absolute()) for file in data.files]}), None
     else:
         x, pixels = data.images, Pixels.fit(data.images, rows.train)  # type: ignore[assignment]

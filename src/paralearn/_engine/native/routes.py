@@ -1,7 +1,7 @@
 """How slopes go back through a layer under each stock rule."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,21 @@ from .language import Value, where
 from .workspace import Workspace
 
 
+class Way(NamedTuple):
+    """An array, each of whose vectors is first put through any `formula`, with its `numbers`."""
+
+    start: Any
+    formula: Any = None
+    numbers: tuple[Any, ...] = ()
+
+    def written(self, work: Workspace, size: int) -> Ref:
+        start: Ref = work.reserve(size) if self.formula else self.start
+        if self.formula:
+            out, source = (Lines(each, 0, 1, size) for each in (start, self.start))
+            work.first(moves.pointwise, self.formula, (out,), (source,), self.numbers)
+        return start
+
+
 class Route:
     """Backpropagation: through the layer's own weights."""
 
@@ -25,9 +40,9 @@ class Route:
         """What kernels read of the rule's state, for each of the layer's arrays."""
         return {}
 
-    def through(self, work: Workspace, weights: Ref, size: int, fixed: Ref) -> Ref:
+    def through(self, weights: Ref, fixed: Ref) -> Way:
         """What stands for one of the layer's arrays on the way back."""
-        return weights
+        return Way(weights)
 
 
 class _Nothing(Route):
@@ -40,8 +55,8 @@ class _Feedback(Route):
     def fixed(self, own: Tree, forms: Mapping[str, Form], dtype: Any) -> dict[str, np.ndarray]:
         return {name: laid_out(form, own["feedback"][name], dtype) for name, form in forms.items()}
 
-    def through(self, work: Workspace, weights: Ref, size: int, fixed: Ref) -> Ref:
-        return fixed
+    def through(self, weights: Ref, fixed: Ref) -> Way:
+        return Way(fixed)
 
 
 def _signs(weights: Value, scale: Value) -> tuple[Value]:
@@ -54,11 +69,8 @@ class _Signs(Route):
     def fixed(self, own: Tree, forms: Mapping[str, Form], dtype: Any) -> dict[str, np.ndarray]:
         return {name: np.array([own["scale"][name]], dtype) for name in forms}
 
-    def through(self, work: Workspace, weights: Ref, size: int, fixed: Ref) -> Ref:
-        signs = work.reserve(size)
-        out, source = (Lines(start, 0, 1, size) for start in (signs, weights))
-        work.first(moves.pointwise, _signs, (out,), (source,), (fixed,))
-        return signs
+    def through(self, weights: Ref, fixed: Ref) -> Way:
+        return Way(weights, _signs, (fixed,))
 
 
 #: By the exact class of the rule. Backpropagation has none.

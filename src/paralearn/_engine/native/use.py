@@ -9,6 +9,7 @@ from . import updates
 from .buffers import Buffer, Entries, PerThread
 from .call_table import Call
 from .compiler import Ref
+from .routes import Way
 from .updates import Method, Update
 from .workspace import Workspace
 
@@ -110,7 +111,11 @@ class Use:
         """One of the arrays that the operation's `fixed` gave."""
         return Ref(f"{self._placed.key} fixed {name}", np.dtype(dtype or self.work.dtype))
 
-    def backward(self, name: str) -> Ref:
+    def way(self, name: str) -> Way:
         """What stands for a trained array on the way back, under the part's rule."""
-        own, fixed = self.weights[name], Ref(f"{self._placed.key} rule {name}", self.work.dtype)
-        return self._placed.route.through(self.work, own.start, own.size, fixed)
+        fixed = Ref(f"{self._placed.key} rule {name}", self.work.dtype)
+        return self._placed.route.through(self.weights[name].start, fixed)
+
+    def backward(self, name: str) -> Ref:
+        """The same in memory, for a kernel that reads each vector many times."""
+        return self.way(name).written(self.work, self.weights[name].size)

@@ -14,6 +14,7 @@ from ..forms import Lined, line_stride, padded
 from ..language import Pointer, Value, Variable, loop, totals, where, zeros
 from ..operation import Operation, Planned, Slopes, runs
 from ..products import Grid, Written, as_grid, multiply, strips, transposed_grid
+from ..routes import Way
 from ..updates import Update
 from ..use import Use
 from ..workspace import Workspace
@@ -40,13 +41,14 @@ def line_forward(z: Written, x: Pointer, w: Lines, columns: Any, wide: int) -> N
             z.start.store(at, found if z.bias is None else found + z.bias.load(at))
 
 
-def line_request(back: Pointer, slope: Pointer, w: Lines) -> None:
+def line_request(back: Pointer, slope: Pointer, w: Lines, way: Way) -> None:
+    formula, numbers = way.formula or (lambda x: (x,)), [number[0] for number in way.numbers]
     for i in loop(w.height, back.lanes):
         sums = [Variable(zeros(back.dtype)) for _ in range(back.lanes)]
         for j in w.columns():
             slopes, column = slope.load(j), w.line(i) + j
             for k, cell in enumerate(sums):
-                cell += column.load(k * w.stride) * slopes
+                cell += formula(column.load(k * w.stride), *numbers)[0] * slopes
         back.store(i, totals([cell.now() for cell in sums]))
 
 
@@ -121,7 +123,7 @@ class Layer(Operation):
         def backward(slope: Buffer) -> Slopes:
             slope, back = work.laid(slope, self.m), work.like(x) if use.requests[0] else None
             if back:
-                request(back, slope, use.backward("W"))
+                request(back, slope, use.way("W"))
             if use.learns:
                 learn(slope)
                 if "b" in use.weights:
@@ -145,9 +147,9 @@ class Layer(Operation):
         for other in sums[1:]:
             work.pointwise(moves.added, [z], [z, other])
 
-        def request(back: Buffer, slope: Buffer, w: Ref) -> None:
-            given = [(back.start + own.start, slope.start, self._matrix(w, own)) for own in cuts]
-            work.side_by_side([[Call(line_request, arguments)] for arguments in given])
+        def request(back: Buffer, slope: Buffer, way: Way) -> None:
+            given = [(back.start + k.start, slope.start, self._matrix(way.start, k)) for k in cuts]
+            work.side_by_side([[Call(line_request, (*arguments, way))] for arguments in given])
 
         def learn(slope: Buffer) -> None:
             def calls(update: Any, own: range) -> list[Call]:
@@ -201,8 +203,9 @@ class Layer(Operation):
 
         return lambda *given: self._request(work, *given), learn
 
-    def _request(self, work: Workspace, back: Buffer, slope: Buffer, w: Ref) -> None:
+    def _request(self, work: Workspace, back: Buffer, slope: Buffer, way: Way) -> None:
         """With the lines along the vectors, the product reads the weights as they lie."""
+        w = way.written(work, padded(self.n, self.lanes) * self.stride)
         length = max(share.rows for share in work.shares) * slope.lines
         stride = line_stride(length, self.lanes)
         turned, found = (

@@ -7,6 +7,7 @@ from ....para._linear import Linear
 from ..buffers import Buffer
 from ..forms import laid_out
 from ..operation import Declined, Planned, runs
+from ..routes import Way
 from ..use import Use
 from .dense import Layer
 
@@ -29,6 +30,6 @@ class FixedLayer(Layer):
             learns=False,
             weights={"W": SimpleNamespace(start=matrix, cost=0)},
             start=lambda name: None,
-            backward=lambda name: matrix,
+            way=lambda name: Way(matrix),
         )
         return super().plan(cast(Use, frozen), *inputs)
