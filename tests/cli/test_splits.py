@@ -104,3 +104,10 @@ def test_a_column_of_deep_images_gets_its_levels_from_the_training_rows():
     table = TABLE[:20].select("y", photo=pl.Series([f"{i}.png" for i in range(20)]))
     data = read(table, Recipe(image_encoder="any"))
     assert data.inputs.fields[0].span == (1000, 1000 + 100 * data.rows.train.max())
+
+
+def test_test_rows_that_a_group_makes_early_are_counted():
+    data = read(TABLE, Recipe(), time="a", group="site")
+    early = (TABLE["a"][data.rows.test] < TABLE["a"][data.rows.train].max()).sum()
+    assert early and any(f"{early} of the 40 test rows come before" in n for n in data.notes)
+    assert not any("are the latest" in note for note in data.notes)

@@ -138,3 +138,21 @@ def test_a_row_s_mean_never_sees_the_targets_of_its_group():
     told = plr.protocol.Batch(10, np.float32, training=True, numbers=np.arange(10))
     assert not means.parts["means"].encode(rows, told)[:, 0].any()
     assert plr.Model(means).predict(table)[:, 0].all()
+
+
+@pytest.mark.parametrize("known", [(True, False), ("yes", "no"), ("1", "0"), ("Y", "N")])
+def test_a_yes_or_no_column_takes_any_spelling_of_them(known):
+    encoder = tables.categories({"vip": [*known, None]})
+    expected = encoded(encoder, {"vip": list(known)})
+    for given in [True, False], [1, 0], [1.0, 0.0], ["Yes", "no"], ["TRUE", "FALSE"]:
+        assert_array_equal(encoded(encoder, {"vip": given}), expected)
+
+
+def test_letters_that_are_not_a_yes_and_a_no_stay_letters():
+    for letters in ["f", "m"], ["f", "n"], ["f", "t", "x"]:
+        assert not encoded(tables.categories({"c": letters}), {"c": [False, 0]}).any()
+
+
+def test_a_missing_column_is_named_without_its_wire():
+    with pytest.raises(ValueError, match=r"^X lacks the column 'city'"):
+        encoded(tables.encode(ROWS), {k: v for k, v in ROWS.items() if k != "city"})

@@ -101,3 +101,13 @@ def test_a_plain_model_remembers_the_names_of_its_columns(tmp_path):
     first.learn_one({"a": 1, "b": 2}, 1).learn_one({"b": 0, "a": 3}, 2)
     second.learn_one([1, 2], 1).learn_one([3, 0], 2)
     assert_array_equal(LINE.to_vector(first.params), LINE.to_vector(second.params))
+
+
+def test_the_linear_member_adds_up_words_and_numbers():
+    rng = np.random.default_rng(0)
+    size, word = rng.normal(size=200), rng.choice(["great", "awful"], 200)
+    table, y = {"size": size, "note": word.tolist()}, size + (word == "great")
+    encoder = plr.tables.encode(table, kinds={"note": "text"}, sparse=True)
+    learner = encoder >> plr.tables.blend(encoder, table, members=["linear"])
+    model = plr.Model(learner).fit(table, y, epochs=15, batch_size=200)
+    np.testing.assert_allclose(model.predict(table)[:, 0], y, atol=0.05)

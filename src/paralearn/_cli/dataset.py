@@ -87,10 +87,11 @@ def training_set(
         units = joined(groups, units) if count else groups
         notes.append(f"The rows of each {quoted(by.group)} are on one side of the split.")
     times = _numbers(path, data, by.time, "--time-column") if by.time else None
-    notes += [f"The test rows are the latest by {quoted(by.time)}."] if by.time else []
     codes = y.codes if isinstance(y, Labels) else np.zeros(len(y), int)
     options = {"units": units, "times": times, "validate": not recipe.is_blend("table")}
     rows = split_rows(where, codes, roles.test_size, roles.seed, **options)  # type: ignore[arg-type]
+    if by.time and times is not None:
+        notes.append(_time_note(by.time, times, rows))
     target: Classes | Quantity
     if isinstance(y, Labels):
         target, y = _classes(data.target_name, y, rows, notes), y.codes
@@ -105,6 +106,15 @@ def training_set(
     data = _with_levels(data, rows.train)
     folds = fold_groups(rows.train, units, times, _FOLDS)
     return Dataset(data.frame, y, weights, rows, data.reading, None, target, notes, "table", folds)
+
+
+def _time_note(name: str, times: np.ndarray, rows: Split) -> str:
+    if early := np.count_nonzero(times[rows.test] < times[rows.train].max()):
+        return (
+            f"Rows that stay together are as late by {quoted(name)} as the last of them, so "
+            f"{early:,} of the {len(rows.test):,} test rows come before some training row."
+        )
+    return f"The test rows are the latest by {quoted(name)}."
 
 
 def _pictures(path: Path, data: ImageData, roles: Roles, recipe: Recipe) -> Dataset:
@@ -145,6 +155,7 @@ def _usable(path: Path, data: TableData, roles: Roles, recipe: Recipe, by: Sampl
         reading = data.reading.model_copy(update={"fields": fields})
         frame = data.frame.with_columns(data.aside[by.time].alias(fields[-1].name))
         data = replace(data, frame=frame, reading=reading)
+        data.notes.append(f"{quoted(by.time)} is also a feature, unless it is given to --ignore.")
     held = {
         kind: [f.name for f in data.reading.fields if f.kind == kind] for kind in ("text", "image")
     }
@@ -180,7 +191,10 @@ def _numbers(path: Path, data: TableData, name: str, flag: str) -> np.ndarray:
     if not (column.dtype.is_numeric() or (dates and column.dtype.is_temporal())):
         raise Refusal(f"{flag}: {quoted(name)} in {path} must hold numbers{' or dates' * dates}")
     if gaps := column.null_count():
-        raise Refusal(f"{flag}: {quoted(name)} in {path} has no value in {counted(gaps, 'row')}")
+        raise Refusal(
+            f"{flag}: {quoted(name)} in {path} has no value in {counted(gaps, 'row')}. "
+            "Each row needs one, so fill those in or remove them"
+        )
     return column.to_physical().to_numpy().astype(np.float64)
 
 

@@ -163,14 +163,9 @@ class Job:
             terminal.table(member_table(card))
         terminal.say("", f"On {counted(len(found), 'test row')}:")
         terminal.table(score_table(card))
-        if (
-            linear_is_better(card)
-            and self._recipe.widths
-            and not (self._recipe.channels or self._blended)
-        ):
-            terminal.say(
-                "The linear baseline did better on these rows. --widths 0 trains such a model."
-            )
+        if linear_is_better(card) and self._recipe.widths and not self._recipe.channels:
+            advice = "" if self._blended else " --widths 0 trains such a model."
+            terminal.say(f"The linear baseline did better on these rows.{advice}")
         terminal.say("", f"Saved the model as {out}.")
         if report is not None:
             terminal.say(f"Wrote the report to {report}.")

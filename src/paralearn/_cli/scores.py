@@ -13,7 +13,7 @@ _METRICS = {
     "log_loss": ("log loss", "{:.3f}"),
     "auc": ("AUC", "{:.3f}"),
     "rmse": ("RMSE", "{:,.4g}"),
-    "mae": ("mean error", "{:,.4g}"),
+    "mae": ("mean absolute error", "{:,.4g}"),
     "r2": ("R²", "{:.3f}"),
 }
 _TITLES = {

@@ -127,7 +127,9 @@ def _per_wire(space: Space, value: Any, axes: int, dtype: Any = None) -> Sequenc
 
 
 def _label(what: str, space: Space, index: int | None) -> str:
-    return what if index is None or len(space) == 1 else f"{what} (wire {index})"
+    if index is None or len(space) == 1 or space.wires[index].by_name:  # Columns name themselves.
+        return what
+    return f"{what} (wire {index})"
 
 
 def _fitting(data: Any, dtype: Any) -> Array:

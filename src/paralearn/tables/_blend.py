@@ -98,7 +98,7 @@ def _leading_numbers(encoder: Learner, table: Table) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Members:
-    """Each method builds one member, which reads the encoder's vector."""
+    """Each method builds one member, which reads the encoder's vector, its text, or both."""
 
     cod: Space
     #: The first columns of some encoded rows.
@@ -167,13 +167,20 @@ class _Members:
     def linear(self) -> Learner:
         # Plain steps from zero pass near each ridge solution, and this size is stable for any data.
         rule, passes = self._plan(1000, self._passes, 0.5 / max(self.width, 10), SGD(momentum=0.9))
-        return self._bag(rule(network([self.width, self.outputs], "identity")), passes, "linear")
+        line = rule(network([self.width, self.outputs], "identity"))
+        if len(self.cod) > 1:
+            words = self._words(self._plan(1000, self._passes, 0.1, "adagrad")[0])
+            line = line @ words >> rule(para.add(R(self.outputs)))
+        return self._bag(line, passes, "linear")
+
+    def _words(self, rule: Backprop) -> Learner:
+        return rule(para.dense(self.cod.wires[-1], self.outputs, init="zeros", name="words"))
 
     def text(self) -> Learner:
         """A linear model of the text, added to a network of the other columns."""
-        (words,), out = (wire for wire in self.cod if isinstance(wire, Sparse)), R(self.outputs)
+        words, out = self.cod.wires[-1], R(self.outputs)
         rule, passes = self._plan(600, 30, 0.3, "adagrad")
-        line = rule(para.dense(words, self.outputs, init="zeros", name="words"))
+        line = self._words(rule)
         if not self.width:
             return self._bag(line, passes, "text")
         front, (rule, _) = self._ramps(), self._plan(600, 30, 0.003, _ADAMW)
@@ -250,6 +257,5 @@ def blend(
         if _MEMBER(name, "member") not in possible:
             raise ValueError(f"the member {name!r} has nothing to read in {cod}")
         member = getattr(maker, name)()
-        first = Learner.of(First(cod)) if len(cod) > 1 and name != "text" else identity(cod)
-        built.append(first >> member)
+        built.append(member if len(member.dom) == len(cod) else Learner.of(First(cod)) >> member)
     return learners.blend(*built, parallel=True)

@@ -55,7 +55,8 @@ def categories(
 
     A missing value is a category like any other. One that these rows lack gives zeros, which is
     the average of those they have. Before that, it is compared without regard to letter case and
-    spaces, and 1, 1.0 and "1" are always the same.
+    spaces, and 1, 1.0 and "1" are always the same. In a column of one yes and one no, so are
+    True, 1 and "yes".
 
     Args:
         table: The training rows of the columns to encode.
