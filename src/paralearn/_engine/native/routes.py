@@ -7,27 +7,17 @@ import numpy as np
 
 from ... import rules
 from ..._base.arrays import Tree
-from . import moves
-from .buffers import Lines
 from .compiler import Ref
 from .forms import Form, laid_out
 from .language import Value, where
-from .workspace import Workspace
 
 
 class Way(NamedTuple):
     """An array, each of whose vectors is first put through any `formula`, with its `numbers`."""
 
-    start: Any
+    start: Ref
     formula: Any = None
     numbers: tuple[Any, ...] = ()
-
-    def written(self, work: Workspace, size: int) -> Ref:
-        start: Ref = work.reserve(size) if self.formula else self.start
-        if self.formula:
-            out, source = (Lines(each, 0, 1, size) for each in (start, self.start))
-            work.first(moves.pointwise, self.formula, (out,), (source,), self.numbers)
-        return start
 
 
 class Route:

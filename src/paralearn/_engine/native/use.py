@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import updates
-from .buffers import Buffer, Entries, PerThread
+from . import moves, updates
+from .buffers import Buffer, Entries, Lines, PerThread
 from .call_table import Call
 from .compiler import Ref
 from .routes import Way
@@ -118,4 +118,10 @@ class Use:
 
     def backward(self, name: str) -> Ref:
         """The same in memory, for a kernel that reads each vector many times."""
-        return self.way(name).written(self.work, self.weights[name].size)
+        way, size = self.way(name), self.weights[name].size
+        if way.formula is None:
+            return way.start
+        written = self.work.reserve(size)
+        out, source = (Lines(start, 0, 1, size) for start in (written, way.start))
+        self.work.first(moves.pointwise, way.formula, (out,), (source,), way.numbers)
+        return written

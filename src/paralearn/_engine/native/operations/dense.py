@@ -123,7 +123,7 @@ class Layer(Operation):
         def backward(slope: Buffer) -> Slopes:
             slope, back = work.laid(slope, self.m), work.like(x) if use.requests[0] else None
             if back:
-                request(back, slope, use.way("W"))
+                request(back, slope)
             if use.learns:
                 learn(slope)
                 if "b" in use.weights:
@@ -147,7 +147,8 @@ class Layer(Operation):
         for other in sums[1:]:
             work.pointwise(moves.added, [z], [z, other])
 
-        def request(back: Buffer, slope: Buffer, way: Way) -> None:
+        def request(back: Buffer, slope: Buffer) -> None:
+            way = use.way("W")
             given = [(back.start + k.start, slope.start, self._matrix(way.start, k)) for k in cuts]
             work.side_by_side([[Call(line_request, (*arguments, way))] for arguments in given])
 
@@ -201,11 +202,10 @@ class Layer(Operation):
 
             weights.learn(calls, self.n, self.vectors * (work.rows * x.lines + weights.cost), 8)
 
-        return lambda *given: self._request(work, *given), learn
+        return lambda back, slope: self._request(work, back, slope, use.backward("W")), learn
 
-    def _request(self, work: Workspace, back: Buffer, slope: Buffer, way: Way) -> None:
+    def _request(self, work: Workspace, back: Buffer, slope: Buffer, w: Ref) -> None:
         """With the lines along the vectors, the product reads the weights as they lie."""
-        w = way.written(work, padded(self.n, self.lanes) * self.stride)
         length = max(share.rows for share in work.shares) * slope.lines
         stride = line_stride(length, self.lanes)
         turned, found = (

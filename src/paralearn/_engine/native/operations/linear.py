@@ -31,5 +31,6 @@ class FixedLayer(Layer):
             weights={"W": SimpleNamespace(start=matrix, cost=0)},
             start=lambda name: None,
             way=lambda name: Way(matrix),
+            backward=lambda name: matrix,
         )
         return super().plan(cast(Use, frozen), *inputs)
