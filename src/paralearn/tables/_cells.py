@@ -17,6 +17,7 @@ _PLAIN = str.maketrans("‘’“”–—−", "''\"\"---", "\0\u200b\ufeff")
 _NUMERIC_DATE = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-](\d{4})\b(.*)")
 #: Thai, Japanese and Chinese put no spaces between words, so each character counts as one.
 UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]"
+# The same words as `_readers.labels.BOOLEANS`. Importing this package there would load JAX.
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
 _TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -109,11 +110,19 @@ def places(texts: np.ndarray, known: Sequence[str], keep_case: bool = False) -> 
         loose = {folded(key, keep_case): i for key, i in reversed(exact.items())}
         # A dataframe drops the zeros in front of a code.
         loose = {k.lstrip("0") or "0": i for k, i in loose.items() if k.isdecimal()} | loose
-        truths = [(_TRUTHS.get(folded(key)), i) for key, i in exact.items() if key]
-        if len(truths) == 2 and (sides := dict(truths)).keys() == {True, False}:
-            loose = {word: sides[truth] for word, truth in _TRUTHS.items()} | loose
+        loose = _yes_and_no(exact) | loose
         exact |= {text: loose.get(folded(text, keep_case), -1) for text in others}
     return np.fromiter(map(exact.__getitem__, cells), np.intp, len(cells))
+
+
+def _yes_and_no(known: Mapping[str, int]) -> dict[str, int]:
+    """The place of each word for yes or no, if one of each is all that is `known`."""
+    if len(known) - ("" in known) != 2:
+        return {}
+    sides = {_TRUTHS.get(folded(key)): place for key, place in known.items() if key}
+    if sides.keys() != {True, False}:
+        return {}
+    return {word: sides[truth] for word, truth in _TRUTHS.items()}
 
 
 def as_texts(column: Any, missing: Collection[str] = ()) -> np.ndarray:
