@@ -4,8 +4,9 @@
 
 Each table is written as CSV, and the whole command is timed in a fresh process. CatBoost is fitted
 to the rows that the command trained on, and is scored on the same test rows. The defaults were
-settled on the tables of `SETTLED_ON` alone. The name `text` runs the comparison on free text, and
-`scaling` times a tenth of the largest table.
+settled on the tables of `SETTLED_ON` alone. The name `text` runs the comparison on free text,
+`scaling` times a tenth of the largest table, and `constant` sets the one-network estimators beside
+a constant.
 """
 
 import argparse
@@ -18,8 +19,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.model_selection import train_test_split
 
+import paralearn as plr
 from paralearn._cli.dataset import training_set
 from paralearn._readers.options import Format, Roles
 
@@ -100,6 +104,12 @@ def command(table, target, task, seed):
     )
 
 
+def loss(model, x, y, task):
+    if task == CLASSES:
+        return log_loss(y, model.predict_proba(x), labels=model.classes_)
+    return root_mean_squared_error(y, model.predict(x))
+
+
 def catboost(train, test, target, task):
     """Its test loss, and the seconds of its fit alone."""
     from catboost import CatBoostClassifier, CatBoostRegressor
@@ -113,9 +123,7 @@ def catboost(train, test, target, task):
     model, start = kind(verbose=False, allow_writing_files=False), time.perf_counter()
     model.fit(x, train[target], cat_features=words)
     seconds = time.perf_counter() - start
-    if task == CLASSES:
-        return log_loss(test[target], model.predict_proba(x_test), labels=model.classes_), seconds
-    return root_mean_squared_error(test[target], model.predict(x_test)), seconds
+    return loss(model, x_test, test[target], task), seconds
 
 
 def compare(names, seed):
@@ -141,6 +149,21 @@ def compare(names, seed):
 def scaling(seed):
     table = flights().reset_index(drop=True)[:10_000]
     print(f"10,000 rows of flights take {command(table, 'arr_delay', NUMBER, seed)[1]:.1f} s.\n")
+
+
+def constant(seed):
+    kinds = {CLASSES: (plr.Classifier, DummyClassifier), NUMBER: (plr.Regressor, DummyRegressor)}
+    print("| Table | One network's loss over a constant's, on three splits |\n| --- | --: |")
+    for name, (target, task, load) in TABLES.items():
+        table, (ours, dummy), ratios = load(), kinds[task], []
+        for split in range(seed, seed + 3):
+            x, x_test, y, y_test = train_test_split(
+                table.drop(columns=target), table[target], test_size=0.2, random_state=split
+            )
+            models = ours(random_state=split).fit(x, y), dummy().fit(x, y)
+            ratios.append(np.divide(*(loss(model, x_test, y_test, task) for model in models)))
+        print(f"| {name} | {min(ratios):.3f} to {max(ratios):.3f} |", flush=True)
+    print()
 
 
 def fortunes(topics):
@@ -169,7 +192,7 @@ def text(seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    extras = {"scaling": scaling, "text": text}
+    extras = {"scaling": scaling, "constant": constant, "text": text}
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join([*TABLES, *extras])}")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
