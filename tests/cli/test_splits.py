@@ -111,3 +111,17 @@ def test_test_rows_that_a_group_makes_early_are_counted():
     early = (TABLE["a"][data.rows.test] < TABLE["a"][data.rows.train].max()).sum()
     assert early and any(f"{early} of the 40 test rows come before" in n for n in data.notes)
     assert not any("are the latest" in note for note in data.notes)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "how"),
+    [(None, "resized to 8 x 8 in RGB"), ("any", "which the encoder resizes for itself")],
+)
+def test_the_first_note_says_what_resizes_a_folder_s_images(encoder, how):
+    for i in range(20):
+        Path("photos", "ab"[i % 2]).mkdir(parents=True, exist_ok=True)
+        Image.new("L", (2, 2), i).save(f"photos/{'ab'[i % 2]}/{i}.png")
+    Path("photos/a/list.txt").write_text("no image")
+    data = training_set(Path("photos"), Format(), Roles(size=8), Recipe(image_encoder=encoder))
+    assert data.notes[0] == f"Read 20 images, {how}."
+    assert data.notes[1].startswith("Skipped 1 file")

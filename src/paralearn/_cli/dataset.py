@@ -139,10 +139,13 @@ def _pictures(path: Path, data: ImageData, roles: Roles, recipe: Recipe) -> Data
     target = _classes("class", data.target, rows, data.notes)
     data = on_one_scale(data, rows.train)
     if recipe.image_encoder:
-        data.notes[0] = f"Read {counted(len(y), 'image')}, which the encoder resizes for itself."
+        how = "which the encoder resizes for itself"
         x, pixels = pl.DataFrame({IMAGE: [str(file.absolute()) for file in data.files]}), None
     else:
+        how = f"resized to {roles.size} x {roles.size} in RGB"
         x, pixels = data.images, Pixels.fit(data.images, rows.train)  # type: ignore[assignment]
+    if data.files:
+        data.notes.insert(0, f"Read {counted(len(y), 'image')}, {how}.")
     groups = fold_groups(rows.train, given["units"], None, _FOLDS) if "units" in given else None
     return Dataset(x, y, None, rows, data.reading, pixels, target, data.notes, data.source, groups)
 

@@ -136,9 +136,7 @@ def training_images(root: Path, roles: Roles) -> ImageData:
         raise Refusal(
             f"{root} has no images in its subfolders, in any of {', '.join(pictures.FORMATS)}"
         )
-    count = counted(len(places), "image")
-    notes = [f"Read {count}, resized to {roles.size} x {roles.size} in RGB."]
-    notes += _stray_notes(strays, root)
+    notes = _stray_notes(strays, root)
     loose = [path for path in files_under(root) if folders.keys().isdisjoint(path.parents)]
     notes += _stray_notes(loose, root, "in no class's folder")
     if unused := sorted(folders.keys() - set(places)):
